@@ -1,0 +1,26 @@
+cmake_minimum_required(VERSION 3.28)
+project(cairn VERSION 0.1.0 LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
+
+# The compiler must not fuse multiplies and adds on its own: where it does depends on inlining,
+# and results would then depend on which kernel variant ran.
+add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror)
+
+include(cmake/dependencies.cmake)
+include(cmake/targets.cmake)
+
+# A folder depends only on folders before it.
+foreach(folder base weights kv program models cpu text engine chat server cli)
+  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
+    add_subdirectory(src/${folder})
+  endif()
+endforeach()
+
+enable_testing()
+add_subdirectory(tests)

@@ -1,0 +1,59 @@
+# The only prerequisites are make and a conda client; everything else lands in .env/.
+
+ARGS ?=
+PRESET ?= release
+CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
+
+BUILD_ENV := $(CURDIR)/.env/build
+CHECK_ENV := $(CURDIR)/.env/check
+export PATH := $(BUILD_ENV)/bin:$(PATH)
+
+sources = $(shell find src tests bench -type f \( $(1) \))
+CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')
+
+.PHONY: run build test lint format bench clean configure build-all
+
+run: build
+	build/bin/cairn serve $(ARGS)
+
+build: configure
+	cmake --build --preset $(PRESET) --target cairn
+
+build-all: configure
+	cmake --build --preset $(PRESET)
+
+configure: .env/build/.installed
+	cmake --preset $(PRESET) --log-level=WARNING
+
+test: build-all .env/check/.installed
+	ctest --preset $(PRESET)
+	"$(CHECK_ENV)/bin/python" -m pytest
+
+lint: configure .env/check/.installed
+	"$(CHECK_ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
+	"$(CHECK_ENV)/bin/ruff" format --check .
+	"$(CHECK_ENV)/bin/ruff" check .
+	"$(CHECK_ENV)/bin/mypy"
+	"$(CHECK_ENV)/bin/python" "$(CHECK_ENV)/bin/run-clang-tidy" -quiet -hide-progress -p build \
+		-clang-tidy-binary "$(CHECK_ENV)/bin/clang-tidy" \
+		-extra-arg=--gcc-toolchain="$(BUILD_ENV)" -extra-arg=--target=$$(g++ -dumpmachine) \
+		-extra-arg=--sysroot="$$(g++ -print-sysroot)"
+
+format: .env/check/.installed
+	"$(CHECK_ENV)/bin/clang-format" -i $(CXX_FILES)
+	"$(CHECK_ENV)/bin/ruff" format .
+
+bench: build-all .env/check/.installed
+	"$(CHECK_ENV)/bin/python" bench/compare.py $(if $(LLAMA_BENCH),--llama "$(LLAMA_BENCH)") \
+		$(if $(IK_BENCH),--ik "$(IK_BENCH)") $(ARGS)
+
+clean:
+	rm -rf build
+
+.env/build/.installed: environment.yml
+.env/check/.installed: tests/environment.yml
+.env/build/.installed .env/check/.installed:
+	$(if $(CONDA),,$(error No conda client found: install micromamba (https://mamba.readthedocs.io) and run make again))
+	rm -rf $(@D)
+	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<
+	touch $@

@@ -1,0 +1,2 @@
+cairn_library(base Threads::Threads spdlog::spdlog)
+target_compile_definitions(cairn_base PUBLIC CAIRN_VERSION="${PROJECT_VERSION}")

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <span>
+
+namespace cairn {
+
+// A whole file mapped read-only. Any thread may call it.
+class MappedFile {
+ public:
+  // Throws kNotFound or kIo.
+  explicit MappedFile(std::filesystem::path path);
+  MappedFile(const MappedFile&) = delete;
+  MappedFile& operator=(const MappedFile&) = delete;
+  ~MappedFile();
+
+  const std::filesystem::path& path() const { return path_; }
+  std::span<const std::byte> bytes() const { return bytes_; }
+
+  // Drops `part` of bytes() from this process's resident memory. It stays readable.
+  void release(std::span<const std::byte> part) const;
+
+  // Copies `part` of bytes() without making it resident. Throws kIo.
+  void copy(std::span<const std::byte> part, std::byte* destination) const;
+
+ private:
+  std::filesystem::path path_;
+  int descriptor_ = -1;
+  std::span<const std::byte> bytes_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,1 @@
+cairn_library(kv cairn_base)

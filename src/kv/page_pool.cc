@@ -1,0 +1,57 @@
+#include "kv/page_pool.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kMaxSpares = 16;
+constexpr std::size_t kMaxSpareBytes = 64 * kMiB;
+
+}  // namespace
+
+PagePool::PagePool(CacheLayout layout, std::size_t budget_bytes)
+    : layout_(std::move(layout)), budget_bytes_(budget_bytes) {
+  spares_.reserve(kMaxSpares);
+}
+
+PagePool::~PagePool() {
+  ensure(used_bytes_ == 0, "a pool outlives its pages");
+}
+
+PageRef PagePool::take(std::size_t bytes) {
+  if (bytes > budget_bytes_ - used_bytes_) {
+    fail(ErrorCode::kOutOfMemory,
+         "the cache's {} MiB of memory are in use; send a shorter prompt, or fewer at once",
+         budget_bytes_ / kMiB);
+  }
+  std::unique_ptr<Buffer> buffer;
+  const auto spare =
+      std::ranges::find_if(spares_, [&](const auto& kept) { return kept->size() == bytes; });
+  if (spare != spares_.end()) {
+    buffer = std::move(*spare);
+    spares_.erase(spare);
+    spare_bytes_ -= bytes;
+  } else {
+    if (spare_bytes_ > budget_bytes_ - used_bytes_ - bytes) {
+      spares_.clear();
+      spare_bytes_ = 0;
+    }
+    buffer = std::make_unique<Buffer>(bytes);
+  }
+  used_bytes_ += bytes;
+  return {buffer.release(), [this](Buffer* last) { give_back(std::unique_ptr<Buffer>(last)); }};
+}
+
+void PagePool::give_back(std::unique_ptr<Buffer> buffer) noexcept {
+  used_bytes_ -= buffer->size();
+  if (spares_.size() < kMaxSpares && spare_bytes_ + buffer->size() <= kMaxSpareBytes) {
+    spare_bytes_ += buffer->size();
+    spares_.push_back(std::move(buffer));
+  }
+}
+
+}  // namespace cairn

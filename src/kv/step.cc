@@ -1,0 +1,98 @@
+#include "kv/step.h"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+// Like reserve, but doubling, so that growing a token at a time stays linear.
+template <class T>
+void make_room(std::vector<T>& list, std::size_t size) {
+  if (size > list.capacity()) {
+    list.reserve(std::max(size, 2 * list.capacity()));
+  }
+}
+
+}  // namespace
+
+std::byte* Step::Span::page(std::size_t index) const {
+  const std::size_t first_open = first_position / kPageTokens;
+  return (index < first_open ? state->pages_[index] : open_pages[index - first_open])->data();
+}
+
+std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logits logits) {
+  ensure(!tokens.empty(), "a span has tokens");
+  ensure(std::ranges::find(spans_, &state, &Span::state) == spans_.end(),
+         "a sequence joins a step once");
+  Span span;
+  span.state = &state;
+  span.first_row = tokens_.size();
+  span.rows = tokens.size();
+  span.first_position = state.length();
+  reserve_pages(span);
+  reserve_recurrent(span);
+
+  // Whatever can throw comes before the first change, here and for commit().
+  const std::size_t length = state.length() + tokens.size();
+  make_room(state.tokens_, length);
+  make_room(state.pages_, divide_up(length, kPageTokens));
+  make_room(tokens_, tokens_.size() + tokens.size());
+  make_room(output_rows_, output_rows_.size() + tokens.size());
+  spans_.push_back(std::move(span));
+
+  tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
+  const std::size_t first_output = output_rows_.size();
+  const std::size_t outputs = logits == Logits::kAll    ? tokens.size()
+                              : logits == Logits::kLast ? 1
+                                                        : 0;
+  for (std::size_t row = tokens_.size() - outputs; row < tokens_.size(); ++row) {
+    output_rows_.push_back(row);
+  }
+  return first_output;
+}
+
+void Step::reserve_pages(Span& span) {
+  const std::vector<PageRef>& pages = span.state->pages_;
+  const std::size_t filled = span.first_position % kPageTokens;
+  if (filled > 0 && pages.back().use_count() == 1) {
+    span.open_pages.push_back(pages.back());
+  } else if (filled > 0) {
+    span.open_pages.push_back(pool_->take_page());
+    layout().copy_tokens(pages.back()->data(), span.open_pages.back()->data(), filled);
+  }
+  while (span.open_pages.size() < divide_up(filled + span.rows, kPageTokens)) {
+    span.open_pages.push_back(pool_->take_page());
+  }
+}
+
+void Step::reserve_recurrent(Span& span) {
+  if (layout().recurrent_bytes() == 0) {
+    return;
+  }
+  const PageRef& current = span.state->recurrent_;
+  span.recurrent_after = current.use_count() == 1 ? current : pool_->take_recurrent();
+  span.recurrent_before = current ? current : span.recurrent_after;
+  if (!current) {
+    std::memset(span.recurrent_after->data(), 0, layout().recurrent_bytes());
+  }
+}
+
+void Step::commit() noexcept {
+  for (Span& span : spans_) {
+    SequenceState& state = *span.state;
+    const auto added = tokens().subspan(span.first_row, span.rows);
+    state.tokens_.insert(state.tokens_.end(), added.begin(), added.end());
+    state.pages_.resize(span.first_position / kPageTokens);
+    std::ranges::move(span.open_pages, std::back_inserter(state.pages_));
+    state.recurrent_ = std::move(span.recurrent_after);
+  }
+  spans_.clear();
+  tokens_.clear();
+  output_rows_.clear();
+}
+
+}  // namespace cairn

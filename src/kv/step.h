@@ -1,0 +1,64 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "base/token.h"
+#include "kv/page_pool.h"
+#include "kv/sequence_state.h"
+
+namespace cairn {
+
+// Which of the appended tokens need logits.
+enum class Logits { kNone, kLast, kAll };
+
+// A ragged batch: some new tokens for each of several sequences, one row a token.
+//
+// Its storage is reserved as sequences are added, so running it cannot run out of cache. A step
+// that is destroyed before it runs changes nothing. Its sequences must stay in place, and be
+// neither copied nor changed, from add() until the step has run or is destroyed.
+class Step {
+ public:
+  // One sequence's part of the step.
+  struct Span {
+    SequenceState* state = nullptr;
+    std::size_t first_row = 0;
+    std::size_t rows = 0;
+    std::size_t first_position = 0;
+    // The pages from the one that holds first_position on; this step may write them.
+    std::vector<PageRef> open_pages;
+    // Never null in a model with recurrent layers; they are one buffer unless the state is shared.
+    PageRef recurrent_before;
+    PageRef recurrent_after;
+
+    // Page `index` of the sequence, as it stands during the step.
+    std::byte* page(std::size_t index) const;
+  };
+
+  explicit Step(PagePool& pool) : pool_(&pool) {}
+
+  // Appends `tokens` (at least one) to `state` (once a step). Returns the index of its first
+  // output, as Backend::run numbers them. Throws kOutOfMemory, leaving the step as it was.
+  std::size_t add(SequenceState& state, std::span<const Token> tokens, Logits logits);
+
+  const CacheLayout& layout() const { return pool_->layout(); }
+  std::span<const Span> spans() const { return spans_; }
+  std::span<const Token> tokens() const { return tokens_; }
+  // The rows that need logits, ascending.
+  std::span<const std::size_t> output_rows() const { return output_rows_; }
+
+  // Makes the new tokens part of their sequences. Backend::run calls it.
+  void commit() noexcept;
+
+ private:
+  void reserve_pages(Span& span);
+  void reserve_recurrent(Span& span);
+
+  PagePool* pool_;
+  std::vector<Span> spans_;
+  std::vector<Token> tokens_;
+  std::vector<std::size_t> output_rows_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,1 @@
+cairn_library(program cairn_kv cairn_weights)

@@ -1,0 +1,1 @@
+cairn_library(weights cairn_base llamacpp::ggml-base)

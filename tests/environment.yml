@@ -1,0 +1,16 @@
+# What checks Cairn from outside. It is 3 GB, so `make run` leaves it out; `make test` and
+# `make lint` install it into .env/check.
+name: cairn-check
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  - python=3.12
+  - pytest=9.0.3
+  - openai=2.29.0
+  - jinja2=3.1.6
+  - transformers=5.17.0
+  - pytorch-cpu=2.13.0
+  - clang-tools=22.1.0
+  - ruff=0.15.9
+  - mypy=1.20.0
