@@ -1,0 +1,47 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+#include "text/marked_text.h"
+
+namespace cairn {
+
+namespace jinja {
+class Template;
+}
+
+// A conversation in the shape of OpenAI's Chat Completions. It borrows the JSON.
+struct ChatInput {
+  const nlohmann::ordered_json& messages;
+  const nlohmann::ordered_json* tools = nullptr;   // An array, JSON null or absent.
+  const nlohmann::ordered_json* kwargs = nullptr;  // More variables: an object, null or absent.
+  bool add_generation_prompt = true;
+};
+
+// Turns conversations into prompts with a model's Jinja template. Any thread may call it.
+class ChatTemplate {
+ public:
+  // Throws kInvalidArgument, naming the line, if `source` is no valid template.
+  ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token);
+
+  // Throws kInvalidArgument for malformed messages or when the template refuses them, and
+  // kUnsupported for content other than text.
+  MarkedText render(const ChatInput& input) const;
+
+  const std::string& source() const { return source_; }
+
+ private:
+  std::string source_;
+  std::string bos_token_;
+  std::string eos_token_;
+  std::shared_ptr<const jinja::Template> template_;
+};
+
+// A plain ChatML template, for model files that carry none.
+std::string_view fallback_chat_template();
+
+}  // namespace cairn
