@@ -1,0 +1,9 @@
+#pragma once
+
+#include "cli/flags.h"
+
+namespace cairn {
+
+// Each command lives in its own NAME_command.cc, and fails by throwing.
+
+}  // namespace cairn

@@ -1,0 +1,198 @@
+#include "cli/flags.h"
+
+#include <CLI/CLI.hpp>
+
+#include <algorithm>
+#include <cstdlib>
+#include <map>
+#include <optional>
+
+namespace cairn {
+namespace {
+
+std::optional<bool> to_bool(std::string_view text) {
+  const std::string word = CLI::detail::to_lower(std::string(text));
+  if (word == "on" || word == "true" || word == "1" || word == "yes" || word == "enabled") {
+    return true;
+  }
+  if (word == "off" || word == "false" || word == "0" || word == "no" || word == "disabled") {
+    return false;
+  }
+  return std::nullopt;
+}
+
+// The one name by which CLI11 knows a flag.
+std::string long_name(const Flag& flag) {
+  const std::vector<std::string> names = split_list(flag.names);
+  const auto name = std::ranges::find_if(names, [](auto& each) { return each.starts_with("--"); });
+  ensure(name != names.end(), "a flag has a long name");
+  return *name;
+}
+
+void set_from(const std::string& source, const Flags::Setter& set, const std::string& value) {
+  try {
+    set(value);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", source, error.what());
+  }
+}
+
+// Shows every spelling of a flag, which CLI11 does not know.
+class HelpFormatter : public CLI::Formatter {
+ public:
+  void label_option(const CLI::Option* option, std::string label) {
+    labels_[option] = std::move(label);
+  }
+
+  std::string make_option(const CLI::Option* option, bool positional) const override {
+    const auto label = labels_.find(option);
+    return fmt::format("  {}\n      {}\n",
+                       label == labels_.end() ? option->get_name(positional, true) : label->second,
+                       option->get_description());
+  }
+
+ private:
+  std::map<const CLI::Option*, std::string> labels_;
+};
+
+}  // namespace
+
+bool parse_bool(std::string_view text) {
+  const std::optional<bool> value = to_bool(text);
+  if (!value) {
+    fail(ErrorCode::kInvalidArgument, "expected on or off, got '{}'", text);
+  }
+  return *value;
+}
+
+std::vector<std::string> split_list(std::string_view text, char separator) {
+  std::vector<std::string> parts;
+  for (std::string& part : CLI::detail::split(std::string(text), separator)) {
+    if (!CLI::detail::trim(part).empty()) {
+      parts.push_back(std::move(part));
+    }
+  }
+  return parts;
+}
+
+Flags::Flags(std::string command, std::string summary, std::vector<std::string> examples)
+    : command_(std::move(command)), summary_(std::move(summary)), examples_(std::move(examples)) {}
+
+void Flags::add(Flag flag, std::string value_name, Setter set) {
+  entries_.push_back(
+      {Kind::kValue, std::move(flag), std::move(value_name), group_, std::move(set)});
+}
+
+void Flags::add(Flag flag, std::string value_name, std::string& target) {
+  add(std::move(flag), std::move(value_name),
+      [&target](const std::string& value) { target = value; });
+}
+
+void Flags::add_switch(Flag flag, Setter set) {
+  entries_.push_back({Kind::kSwitch, std::move(flag), "", group_, std::move(set)});
+}
+
+void Flags::add_switch(Flag flag, bool& target) {
+  add_switch(std::move(flag), [&target](const std::string& value) { target = parse_bool(value); });
+}
+
+void Flags::add_positional(std::string name, std::string help, std::string& target) {
+  entries_.push_back({Kind::kPositional,
+                      {std::move(name), std::move(help)},
+                      "",
+                      group_,
+                      [&target](const std::string& value) { target = value; }});
+}
+
+const Flags::Entry* Flags::find(std::string_view name) const {
+  for (const Entry& entry : entries_) {
+    if (std::ranges::count(split_list(entry.flag.names), name) > 0) {
+      return &entry;
+    }
+  }
+  return nullptr;
+}
+
+// CLI11 cannot have both -c and -ctk, so every flag reaches it as "--long-name value".
+std::vector<std::string> Flags::normalise(Arguments arguments) const {
+  std::vector<std::string> result;
+  for (std::size_t i = 0; i < arguments.size(); ++i) {
+    const std::string& argument = arguments[i];
+    if (!argument.starts_with('-') || argument == "-h" || argument == "--help") {
+      result.push_back(argument);
+      continue;
+    }
+    const std::size_t equals = argument.find('=');
+    std::string name = argument.substr(0, equals);
+    std::ranges::replace(name, '_', '-');
+    const Entry* entry = find(name);
+    if (entry == nullptr) {
+      fail(ErrorCode::kInvalidArgument, "unknown flag {}; 'cairn {} --help' lists the flags", name,
+           command_);
+    }
+    result.push_back(long_name(entry->flag));
+    const bool has_next = i + 1 < arguments.size();
+    if (equals != std::string::npos) {
+      result.push_back(argument.substr(equals + 1));
+    } else if (entry->kind == Kind::kSwitch) {
+      const bool has_value = has_next && (to_bool(arguments[i + 1]) || arguments[i + 1] == "auto");
+      result.push_back(has_value ? arguments[++i] : "on");
+    } else if (has_next) {
+      result.push_back(arguments[++i]);
+    } else {
+      fail(ErrorCode::kInvalidArgument, "{} needs a value: {} {}", name, name, entry->value_name);
+    }
+  }
+  return result;
+}
+
+bool Flags::parse(Arguments arguments) const {
+  CLI::App app(summary_, "cairn " + command_);
+  const auto formatter = std::make_shared<HelpFormatter>();
+  app.formatter(formatter);
+  app.set_help_flag("-h,--help", "Print this help")->group("Options");
+
+  std::vector<const CLI::Option*> options;
+  for (const Entry& entry : entries_) {
+    const Flag& flag = entry.flag;
+    const bool positional = entry.kind == Kind::kPositional;
+    CLI::Option* option = app.add_option(positional ? flag.names : long_name(flag));
+    option->description(flag.help)->group(flag.help.empty() ? "" : entry.group);
+    if (positional) {
+      option->required();
+    } else {
+      option->multi_option_policy(CLI::MultiOptionPolicy::TakeAll);
+    }
+    std::string label = CLI::detail::join(split_list(flag.names), ", ");
+    label += entry.value_name.empty() ? "" : " " + entry.value_name;
+    label += flag.variable.empty() ? "" : "  [" + flag.variable + "]";
+    formatter->label_option(option, std::move(label));
+    options.push_back(option);
+  }
+
+  std::vector<std::string> reversed = normalise(arguments);
+  std::ranges::reverse(reversed);
+  try {
+    app.parse(reversed);
+  } catch (const CLI::CallForHelp&) {
+    fmt::print("{}\n\nExamples:\n  {}\n", CLI::detail::trim_copy(app.help()),
+               CLI::detail::join(examples_, "\n  "));
+    return false;
+  } catch (const CLI::ParseError& error) {
+    fail(ErrorCode::kInvalidArgument, "{}; see 'cairn {} --help'", error.what(), command_);
+  }
+
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    const Entry& entry = entries_[i];
+    const char* variable = std::getenv(entry.flag.variable.c_str());
+    if (options[i]->empty() && variable != nullptr && *variable != '\0') {
+      set_from(entry.flag.variable, entry.set, variable);
+    }
+    for (const std::string& value : options[i]->results()) {
+      set_from(options[i]->get_name(), entry.set, value);
+    }
+  }
+  return true;
+}
+
+}  // namespace cairn

@@ -1,0 +1,103 @@
+#pragma once
+
+#include <charconv>
+#include <functional>
+#include <limits>
+#include <span>
+#include <string>
+#include <string_view>
+#include <type_traits>
+#include <vector>
+
+#include "base/error.h"
+
+namespace cairn {
+
+// What follows the command's name on the command line.
+using Arguments = std::span<const std::string>;
+
+// Both throw kInvalidArgument. parse_bool takes on/off, true/false, 1/0 and the like in any case.
+bool parse_bool(std::string_view text);
+
+template <class Number>
+Number parse_number(std::string_view text, Number least = std::numeric_limits<Number>::lowest(),
+                    Number most = std::numeric_limits<Number>::max()) {
+  Number value{};
+  const char* end = std::to_address(text.end());
+  const auto result = std::from_chars(std::to_address(text.begin()), end, value);
+  if (result.ec != std::errc() || result.ptr != end || !(value >= least && value <= most)) {
+    const char* kind = std::is_integral_v<Number> ? "a whole number" : "a number";
+    if (std::is_signed_v<Number> && least == std::numeric_limits<Number>::lowest()) {
+      fail(ErrorCode::kInvalidArgument, "expected {}, got '{}'", kind, text);
+    }
+    fail(ErrorCode::kInvalidArgument, "expected {} from {} to {}, got '{}'", kind, least, most,
+         text);
+  }
+  return value;
+}
+
+// The parts of "a,b,c", without surrounding blanks. Empty parts are left out.
+std::vector<std::string> split_list(std::string_view text, char separator = ',');
+
+struct Flag {
+  std::string names;          // Such as "-ub,--ubatch-size". At least one starts with "--".
+  std::string help;           // Empty hides the flag from --help.
+  std::string variable = {};  // Read from the environment when the flag is absent.
+};
+
+// One command's flags, in llama.cpp's spellings: several letters after one dash, underscores for
+// dashes, and values that start with a dash. Targets must outlive parse().
+class Flags {
+ public:
+  // Called once for each use of the flag. parse() puts the flag's name before what it throws.
+  using Setter = std::function<void(const std::string& value)>;
+
+  Flags(std::string command, std::string summary, std::vector<std::string> examples);
+
+  // The heading in --help of the flags that follow.
+  void group(std::string heading) { group_ = std::move(heading); }
+
+  void add(Flag flag, std::string value_name, Setter set);
+  void add(Flag flag, std::string value_name, std::string& target);
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  void add(Flag flag, std::string value_name, Number& target,
+           std::type_identity_t<Number> least = std::numeric_limits<Number>::lowest(),
+           std::type_identity_t<Number> most = std::numeric_limits<Number>::max()) {
+    add(std::move(flag), std::move(value_name), [&target, least, most](const std::string& value) {
+      target = parse_number<Number>(value, least, most);
+    });
+  }
+
+  // A flag that needs no value, but may be followed by on, off or auto. Alone, it means "on".
+  void add_switch(Flag flag, Setter set);
+  void add_switch(Flag flag, bool& target);
+
+  // A required argument with no flag before it.
+  void add_positional(std::string name, std::string help, std::string& target);
+
+  // Returns false when it has printed the help instead. Throws kInvalidArgument, or what a setter
+  // throws.
+  [[nodiscard]] bool parse(Arguments arguments) const;
+
+ private:
+  enum class Kind { kValue, kSwitch, kPositional };
+  struct Entry {
+    Kind kind;
+    Flag flag;
+    std::string value_name;
+    std::string group;
+    Setter set;
+  };
+
+  const Entry* find(std::string_view name) const;
+  std::vector<std::string> normalise(Arguments arguments) const;
+
+  std::string command_;
+  std::string summary_;
+  std::vector<std::string> examples_;
+  std::string group_ = "Options";
+  std::vector<Entry> entries_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,78 @@
+#include <spdlog/sinks/stdout_color_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <new>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/error.h"
+#include "cli/commands.h"
+
+namespace cairn {
+namespace {
+
+struct Command {
+  std::string_view name;
+  void (*run)(Arguments);
+  std::string_view summary;
+};
+
+std::vector<Command> commands() {
+  return {
+      // {"name", run_name, "Summary"},
+  };
+}
+
+void print_help() {
+  fmt::print("Cairn runs language models on your own machine.\n\n");
+  fmt::print("Usage: cairn COMMAND [FLAGS]\n\nCommands:\n");
+  for (const Command& command : commands()) {
+    fmt::print("  {:<10}{}\n", command.name, command.summary);
+  }
+  fmt::print(
+      "\n'cairn COMMAND --help' shows its flags and examples; 'cairn --version' the version.\n");
+}
+
+void run(Arguments arguments) {
+  const std::string name = arguments.empty() ? "help" : arguments.front();
+  if (name == "help" || name == "--help" || name == "-h") {
+    print_help();
+    return;
+  }
+  if (name == "--version") {
+    fmt::print("cairn {}\n", CAIRN_VERSION);
+    return;
+  }
+  const std::vector<Command> known = commands();
+  const auto command = std::ranges::find(known, name, &Command::name);
+  if (command == known.end()) {
+    fail(ErrorCode::kInvalidArgument,
+         "unknown command '{}'; start with one that 'cairn --help' lists, as in 'cairn serve'",
+         name);
+  }
+  command->run(arguments.subspan(1));
+  if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    fail(ErrorCode::kIo, "cannot write the output; check that its disk has room");
+  }
+}
+
+}  // namespace
+}  // namespace cairn
+
+int main(int argc, char** argv) {
+  try {
+    // Standard output carries only a command's result.
+    spdlog::set_default_logger(spdlog::stderr_color_mt("cairn"));
+    spdlog::set_pattern("%H:%M:%S %^%l%$: %v");
+    cairn::run(std::vector<std::string>(argv + 1, argv + argc));
+    return 0;
+  } catch (const std::bad_alloc&) {
+    std::fputs("error: out of memory; close other programs or use a smaller model\n", stderr);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "error: %s\n", error.what());
+  }
+  return 1;
+}
