@@ -2,10 +2,12 @@
 
 #include <gguf.h>
 
+#include <cstddef>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -15,7 +17,7 @@ namespace cairn {
 // has no fallback, or holds another kind of value.
 class Metadata {
  public:
-  // Integers of every width are held as int64, and floats as double.
+  // Integers of every width, and booleans in arrays, are held as int64; floats as double.
   using Data = std::variant<bool, std::int64_t, double, std::string, std::vector<std::int64_t>,
                             std::vector<double>, std::vector<std::string>>;
   struct Value {
@@ -24,7 +26,20 @@ class Metadata {
   };
   using Entries = std::map<std::string, Value, std::less<>>;
 
+  Metadata() = default;
+  // `source` names the file in error messages.
+  explicit Metadata(std::string source) : source_(std::move(source)) {}
+
   void set(std::string key, Value value);
+  // These store the types that llama.cpp expects: u32, f32, and i32 in arrays.
+  void set_boolean(std::string key, bool value);
+  void set_count(std::string key, std::size_t value);
+  void set_real(std::string key, double value);
+  void set_text(std::string key, std::string value);
+  void set_integers(std::string key, std::vector<std::int64_t> values);
+  void set_reals(std::string key, std::vector<double> values);
+  void set_texts(std::string key, std::vector<std::string> values);
+  void erase(std::string_view key);
 
   const Entries& entries() const { return entries_; }
   const Value* find(std::string_view key) const;
@@ -42,6 +57,10 @@ class Metadata {
   const std::vector<std::string>& texts(std::string_view key) const;
 
  private:
+  template <class T>
+  const T& get(std::string_view key, const char* kind) const;
+
+  std::string source_ = "the model";
   Entries entries_;
 };
 

@@ -18,7 +18,7 @@ namespace cairn {
 // thread may read it. It must outlive every Tensor taken from it.
 class ModelFile {
  public:
-  // Throws kNotFound, kIo, kBadModel or kUnsupported.
+  // `path` may name any part. Throws kNotFound, kIo, kBadModel or kUnsupported.
   explicit ModelFile(const std::filesystem::path& path);
 
   // The first part, which holds the metadata.
@@ -29,6 +29,8 @@ class ModelFile {
   const Tensor* find_tensor(std::string_view name) const;
 
  private:
+  void add_part(std::unique_ptr<MappedFile> file, std::vector<Tensor> tensors);
+
   std::vector<std::unique_ptr<MappedFile>> parts_;
   Metadata metadata_;
   std::vector<Tensor> tensors_;

@@ -1,0 +1,226 @@
+#include "weights/quantization.h"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdint>
+#include <optional>
+#include <string>
+#include <vector>
+
+namespace cairn {
+namespace {
+
+constexpr auto kQuantizations = std::to_array<Quantization>({
+    {"F32", GGML_TYPE_F32, 0},        {"F16", GGML_TYPE_F16, 1},
+    {"BF16", GGML_TYPE_BF16, 32},     {"Q8_0", GGML_TYPE_Q8_0, 7},
+    {"Q6_K", GGML_TYPE_Q6_K, 18},     {"Q5_1", GGML_TYPE_Q5_1, 9},
+    {"Q5_K_M", GGML_TYPE_Q5_K, 17},   {"Q5_K_S", GGML_TYPE_Q5_K, 16},
+    {"Q5_0", GGML_TYPE_Q5_0, 8},      {"Q4_1", GGML_TYPE_Q4_1, 3},
+    {"Q4_K_M", GGML_TYPE_Q4_K, 15},   {"Q4_K_S", GGML_TYPE_Q4_K, 14},
+    {"IQ4_NL", GGML_TYPE_IQ4_NL, 25}, {"Q4_0", GGML_TYPE_Q4_0, 2},
+    {"IQ4_XS", GGML_TYPE_IQ4_XS, 30}, {"Q3_K_L", GGML_TYPE_Q3_K, 13},
+    {"Q3_K_M", GGML_TYPE_Q3_K, 12},   {"IQ3_M", GGML_TYPE_IQ3_S, 27},
+    {"IQ3_S", GGML_TYPE_IQ3_S, 26},   {"Q3_K_S", GGML_TYPE_Q3_K, 11},
+    {"Q2_K", GGML_TYPE_Q2_K, 10},
+});
+
+enum class Role { kOther, kValues, kAttentionOutput, kFfnDown };
+
+// Which of the matrices with one role get more bits.
+enum class Layers {
+  kAll,
+  kAllIfGrouped,  // When four or more query heads share a KV head, which makes values cheap.
+  kFirstTwo,
+  kFirstFour,
+  kFirstSixteenth,
+  kFirstEighth,
+  kEndsAndEveryThird,
+};
+
+struct Upgrade {
+  std::string_view tag;
+  Role role;
+  Layers layers;
+  ggml_type type;
+};
+
+// The first row that matches applies.
+constexpr auto kUpgrades = std::to_array<Upgrade>({
+    {"Q5_K_M", Role::kValues, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q5_K_M", Role::kFfnDown, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_M", Role::kValues, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_M", Role::kFfnDown, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_S", Role::kValues, Layers::kFirstFour, GGML_TYPE_Q5_K},
+    {"Q4_K_S", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"IQ4_NL", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q5_K},
+    {"IQ4_NL", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"IQ4_XS", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q5_K},
+    {"IQ4_XS", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kValues, Layers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kValues, Layers::kFirstTwo, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kValues, Layers::kAll, GGML_TYPE_Q4_K},
+    {"Q3_K_M", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q4_K},
+    {"Q3_K_M", Role::kFfnDown, Layers::kFirstSixteenth, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kValues, Layers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q4_K},
+    {"IQ3_S", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q4_K},
+    {"Q2_K", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q4_K},
+    {"Q2_K", Role::kValues, Layers::kAll, GGML_TYPE_Q3_K},
+    {"Q2_K", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q3_K},
+    {"Q2_K", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q3_K},
+});
+
+struct Place {
+  std::size_t layer = 0;
+  std::size_t layers = 0;
+  bool grouped = false;
+};
+
+bool includes(Layers chosen, const Place& place) {
+  const std::size_t eighth = place.layers / 8;
+  switch (chosen) {
+    case Layers::kAll:
+      return true;
+    case Layers::kAllIfGrouped:
+      return place.grouped;
+    case Layers::kFirstTwo:
+      return place.layer < 2;
+    case Layers::kFirstFour:
+      return place.layer < 4;
+    case Layers::kFirstSixteenth:
+      return place.layer < place.layers / 16;
+    case Layers::kFirstEighth:
+      return place.layer < eighth;
+    case Layers::kEndsAndEveryThird:
+      return place.layer < eighth || place.layer >= 7 * place.layers / 8 ||
+             (place.layer - eighth) % 3 == 2;
+  }
+  return false;
+}
+
+Role role_of(std::string_view name) {
+  if (name.ends_with(".attn_v.weight") || name.ends_with(".attn_qkv.weight")) {
+    return Role::kValues;
+  }
+  if (name.ends_with(".attn_output.weight")) {
+    return Role::kAttentionOutput;
+  }
+  return name.ends_with(".ffn_down.weight") ? Role::kFfnDown : Role::kOther;
+}
+
+bool is_matrix(const TensorPlan& tensor) {
+  return tensor.rows() > 1 && !tensor.name.ends_with("ssm_conv1d.weight");
+}
+
+bool divides(ggml_type type, std::size_t columns) {
+  return columns % static_cast<std::size_t>(ggml_blck_size(type)) == 0;
+}
+
+// A type with blocks of 32 and at least the precision of `type`.
+ggml_type small_block_stand_in(ggml_type type) {
+  switch (type) {
+    case GGML_TYPE_Q6_K:
+      return GGML_TYPE_Q8_0;
+    case GGML_TYPE_Q5_K:
+      return GGML_TYPE_Q5_1;
+    case GGML_TYPE_Q4_K:
+      return GGML_TYPE_Q5_0;
+    default:
+      return std::string_view(ggml_type_name(type)).starts_with("iq") ? GGML_TYPE_IQ4_NL
+                                                                      : GGML_TYPE_Q4_0;
+  }
+}
+
+ggml_type fitting_type(ggml_type type, std::size_t columns) {
+  if (divides(type, columns)) {
+    return type;
+  }
+  const ggml_type stand_in = small_block_stand_in(type);
+  return divides(stand_in, columns) ? stand_in : GGML_TYPE_F16;
+}
+
+std::optional<ggml_type> upgraded_type(std::string_view tag, Role role, const Place& place) {
+  for (const Upgrade& upgrade : kUpgrades) {
+    if (upgrade.tag == tag && upgrade.role == role && includes(upgrade.layers, place)) {
+      return upgrade.type;
+    }
+  }
+  return std::nullopt;
+}
+
+// The matrix that yields the logits: the embedding when the two are tied.
+TensorPlan* find_output(std::span<TensorPlan> tensors) {
+  for (const char* name : {"output.weight", "token_embd.weight"}) {
+    const auto found = std::ranges::find(tensors, name, &TensorPlan::name);
+    if (found != tensors.end()) {
+      return &*found;
+    }
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::span<const Quantization> quantizations() {
+  return kQuantizations;
+}
+
+const Quantization* find_quantization(std::string_view tag) {
+  const auto upper = [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); };
+  for (const Quantization& mix : kQuantizations) {
+    if (std::ranges::equal(tag, mix.tag, {}, upper)) {
+      return &mix;
+    }
+  }
+  return nullptr;
+}
+
+void assign_type(ggml_type type, std::span<TensorPlan> tensors) {
+  for (TensorPlan& tensor : tensors) {
+    tensor.type = is_matrix(tensor) ? fitting_type(type, tensor.columns()) : GGML_TYPE_F32;
+  }
+}
+
+void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorPlan> tensors) {
+  metadata.set_count("general.file_type", mix.file_type);
+  metadata.set_count("general.quantization_version", GGML_QNT_VERSION);
+  assign_type(mix.type, tensors);
+  if (!ggml_is_quantized(mix.type)) {
+    return;
+  }
+  const std::string prefix = metadata.text("general.architecture") + ".attention.";
+  const bool grouped =
+      metadata.integer(prefix + "head_count") >= 4 * metadata.integer(prefix + "head_count_kv");
+  for (const Role role : {Role::kValues, Role::kAttentionOutput, Role::kFfnDown}) {
+    std::vector<TensorPlan*> matrices;
+    for (TensorPlan& tensor : tensors) {
+      if (is_matrix(tensor) && role_of(tensor.name) == role) {
+        matrices.push_back(&tensor);
+      }
+    }
+    for (std::size_t layer = 0; layer < matrices.size(); ++layer) {
+      if (const auto type = upgraded_type(mix.tag, role, {layer, matrices.size(), grouped})) {
+        matrices[layer]->type = fitting_type(*type, matrices[layer]->columns());
+      }
+    }
+  }
+  TensorPlan* output = find_output(tensors);
+  if (output != nullptr && mix.type != GGML_TYPE_Q8_0) {
+    output->type = fitting_type(GGML_TYPE_Q6_K, output->columns());
+  }
+}
+
+void encode_rows(ggml_type type, std::span<const float> values, std::size_t columns,
+                 std::byte* encoded) {
+  const std::vector<float> importance(ggml_quantize_requires_imatrix(type) ? columns : 0, 1.0F);
+  ggml_quantize_chunk(
+      type, values.data(), encoded, 0, static_cast<std::int64_t>(values.size() / columns),
+      static_cast<std::int64_t>(columns), importance.empty() ? nullptr : importance.data());
+}
+
+}  // namespace cairn

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <cstddef>
+
+#include "weights/metadata.h"
+
+namespace cairn {
+
+// Adds a byte-level BPE vocabulary of `size` tokens: the bytes, ChatML's control tokens, the
+// reasoning and tool-call tags, a few merges, and then filler words that text never produces.
+void add_generated_vocabulary(Metadata& metadata, std::size_t size);
+
+}  // namespace cairn

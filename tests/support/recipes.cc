@@ -1,0 +1,91 @@
+#include "base/error.h"
+#include "support/generated_model.h"
+
+namespace cairn {
+namespace {
+
+ModelRecipe qwen3_0_6b() {
+  ModelRecipe recipe;
+  recipe.architecture = "qwen3";
+  recipe.layers = 28;
+  recipe.width = 1024;
+  recipe.ffn_width = 3072;
+  recipe.heads = 16;
+  recipe.kv_heads = 8;
+  recipe.head_size = 128;
+  recipe.vocabulary_size = 151936;
+  recipe.context_length = 40960;
+  recipe.tied_output = true;
+  recipe.rope_base = 1e6;
+  recipe.distinct_rows = 2048;
+  return recipe;
+}
+
+ModelRecipe qwen35_0_8b() {
+  ModelRecipe recipe;
+  recipe.architecture = "qwen35";
+  recipe.layers = 24;
+  recipe.width = 1024;
+  recipe.ffn_width = 3584;
+  recipe.heads = 8;
+  recipe.kv_heads = 2;
+  recipe.head_size = 256;
+  recipe.rope_dims = 64;
+  recipe.vocabulary_size = 248320;
+  recipe.context_length = 262144;
+  recipe.tied_output = true;
+  recipe.attention_interval = 4;
+  recipe.delta_key_heads = 16;
+  recipe.delta_value_heads = 16;
+  recipe.delta_head_size = 128;
+  recipe.rope_base = 1e7;
+  recipe.distinct_rows = 2048;
+  return recipe;
+}
+
+}  // namespace
+
+ModelRecipe tiny_recipe(std::string_view architecture) {
+  ModelRecipe recipe;
+  recipe.architecture = architecture;
+  if (architecture == "qwen2") {
+    recipe.width = 160;
+    recipe.ffn_width = 224;
+    recipe.heads = 4;
+    recipe.kv_heads = 1;
+    recipe.head_size = 40;
+  } else if (architecture == "qwen3") {
+    recipe.heads = 12;
+    recipe.kv_heads = 3;
+    recipe.head_size = 24;
+    recipe.tied_output = true;
+  } else if (architecture == "qwen35") {
+    recipe.layers = 4;
+    recipe.head_size = 32;
+    recipe.rope_dims = 16;
+    recipe.tied_output = true;
+  } else if (architecture != "llama") {
+    fail(ErrorCode::kInvalidArgument, "no tiny {} model; choose llama, qwen2, qwen3 or qwen35",
+         architecture);
+  }
+  return recipe;
+}
+
+ModelRecipe named_recipe(std::string_view shape) {
+  constexpr std::string_view kTiny = "tiny-";
+  if (shape.starts_with(kTiny)) {
+    return tiny_recipe(shape.substr(kTiny.size()));
+  }
+  if (shape == "qwen3-0.6b") {
+    return qwen3_0_6b();
+  }
+  if (shape == "qwen3.5-0.8b") {
+    return qwen35_0_8b();
+  }
+  fail(ErrorCode::kInvalidArgument,
+       "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, qwen3-0.6b or "
+       "qwen3.5-0.8b",
+       shape);
+}
+
+}  // namespace cairn
