@@ -1,1 +1,1 @@
-cairn_library(weights cairn_base llamacpp::ggml-base)
+cairn_library(weights cairn_base llamacpp::ggml-base nlohmann_json::nlohmann_json)

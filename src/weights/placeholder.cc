@@ -7,8 +7,7 @@
 namespace cairn {
 
 void reject_placeholder(const MappedFile& file) {
-  const std::string_view text(reinterpret_cast<const char*>(file.bytes().data()),
-                              file.bytes().size());
+  const std::string_view text = text_of(file);
   const std::string path = file.path().string();
   if (text.empty()) {
     fail(ErrorCode::kBadModel, "{} is empty; download it again", path);

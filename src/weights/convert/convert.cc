@@ -1,0 +1,182 @@
+#include "weights/convert/convert.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <span>
+#include <vector>
+
+#include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/machine.h"
+#include "base/thread_pool.h"
+#include "weights/convert/chat_settings.h"
+#include "weights/convert/model_config.h"
+#include "weights/convert/tensor_map.h"
+#include "weights/convert/vocabulary.h"
+#include "weights/quantization.h"
+#include "weights/tensor.h"
+
+namespace cairn {
+namespace {
+
+namespace fs = std::filesystem;
+
+// A batch of tasks is encoded in parallel and then written, which bounds memory.
+constexpr std::size_t kTaskValues = std::size_t{1} << 16;
+constexpr std::size_t kBatchTasksPerThread = 16;
+
+const Quantization& quantization_named(std::string_view tag) {
+  if (const Quantization* mix = find_quantization(tag)) {
+    return *mix;
+  }
+  std::vector<std::string_view> tags;
+  for (const Quantization& mix : quantizations()) {
+    tags.push_back(mix.tag);
+  }
+  fail(ErrorCode::kInvalidArgument, "cannot convert to {:?}; choose one of {}", tag,
+       fmt::join(tags, ", "));
+}
+
+// Reading, unlike mapping, leaves nothing resident, and it aligns the values.
+std::vector<float> read_rows(const TensorMapping& tensor, std::size_t first, std::size_t rows) {
+  const StoredTensor& source = *tensor.source;
+  const std::size_t row_bytes = source.bytes.size() / tensor.plan.rows();
+  const std::size_t run = tensor.rows.changes_order() ? 1 : rows;
+  std::vector<std::byte> stored(rows * row_bytes);
+  for (std::size_t row = 0; row < rows; row += run) {
+    const std::size_t offset = tensor.rows.source_of(first + row) * row_bytes;
+    source.file->copy(source.bytes.subspan(offset, run * row_bytes), &stored[row * row_bytes]);
+  }
+  std::vector<float> values(rows * tensor.plan.columns());
+  decode_values(*source.type, stored.data(), values);
+  return values;
+}
+
+void transform_rows(const TensorMapping& tensor, std::vector<float>& values) {
+  if (tensor.columns.changes_order()) {
+    const std::vector<float> stored = values;
+    for (std::size_t start = 0; start < values.size(); start += tensor.plan.columns()) {
+      for (std::size_t column = 0; column < tensor.plan.columns(); ++column) {
+        values[start + column] = stored[start + tensor.columns.source_of(column)];
+      }
+    }
+  }
+  if (tensor.change != ValueChange::kNone) {
+    for (float& value : values) {
+      value = tensor.change == ValueChange::kAddOne ? value + 1 : -std::exp(value);
+    }
+  }
+}
+
+// F16, which also holds the scales of the block types, would turn large values into infinities.
+void check_range(const TensorMapping& tensor, std::span<const float> values) {
+  const bool wide = tensor.plan.type == GGML_TYPE_F32 || tensor.plan.type == GGML_TYPE_BF16;
+  const float limit = wide ? std::numeric_limits<float>::max() : 65504.0F;
+  for (const float value : values) {
+    if (std::abs(value) <= limit) {
+      continue;
+    }
+    if (std::isfinite(value)) {
+      fail(ErrorCode::kUnsupported,
+           "the tensor {} holds {}, which is too large for {}; convert to BF16", tensor.source_name,
+           value, ggml_type_name(tensor.plan.type));
+    }
+    fail(ErrorCode::kBadModel, "{} is damaged: the tensor {} holds {}; download it again",
+         tensor.source->file->path().string(), tensor.source_name, value);
+  }
+}
+
+// Calls `advance` with the bytes of the source that each batch consumed.
+void write_tensor(const TensorMapping& tensor, ThreadPool& threads, GgufWriter& writer,
+                  const std::function<void(std::size_t)>& advance) {
+  const TensorPlan& plan = tensor.plan;
+  const std::size_t task_rows = divide_up(kTaskValues, plan.columns());
+  const std::size_t batch_rows = task_rows * kBatchTasksPerThread * threads.size();
+  std::vector<std::byte> encoded;
+  for (std::size_t first = 0; first < plan.rows(); first += batch_rows) {
+    const std::size_t rows = std::min(batch_rows, plan.rows() - first);
+    encoded.resize(rows * plan.row_bytes());
+    threads.for_each(divide_up(rows, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
+      const std::size_t row = task * task_rows;
+      std::vector<float> values = read_rows(tensor, first + row, std::min(task_rows, rows - row));
+      transform_rows(tensor, values);
+      check_range(tensor, values);
+      encode_rows(plan.type, values, plan.columns(), &encoded[row * plan.row_bytes()]);
+    });
+    writer.append(encoded);
+    advance(rows * (tensor.source->bytes.size() / plan.rows()));
+  }
+}
+
+// Chooses each tensor's type, and returns the file's tensors: those mapped, then RoPE's divisors.
+std::vector<TensorPlan> plan_file(const Quantization& mix, ModelConfig& config,
+                                  std::span<TensorMapping> tensors) {
+  std::vector<TensorPlan> plans;
+  for (const TensorMapping& tensor : tensors) {
+    plans.push_back(tensor.plan);
+  }
+  if (!config.rope_divisors.empty()) {
+    plans.push_back({"rope_freqs.weight", GGML_TYPE_F32, {config.rope_divisors.size(), 1, 1, 1}});
+  }
+  assign_types(mix, config.metadata, plans);
+  for (std::size_t index = 0; index < tensors.size(); ++index) {
+    tensors[index].plan.type = plans[index].type;
+  }
+  return plans;
+}
+
+std::string name_of_folder(const fs::path& folder) {
+  // The last separator makes "model", "model/" and "model/." alike.
+  return (fs::absolute(folder) / "").lexically_normal().parent_path().filename().string();
+}
+
+}  // namespace
+
+void convert_to_gguf(const fs::path& folder, std::string_view quantization, const fs::path& output,
+                     const std::function<void(std::size_t done, std::size_t total)>& progress) {
+  const Quantization& mix = quantization_named(quantization);
+  const JsonValue config_json = JsonValue::read(folder / "config.json");
+  ModelConfig config = read_model_config(config_json);
+  const Safetensors checkpoint(folder);
+  std::vector<TensorMapping> tensors = map_tensors(config, checkpoint);
+
+  config.metadata.set_text("general.type", "model");
+  config.metadata.set_text("general.name", name_of_folder(folder));
+  config.metadata.set_count("cairn.converter.version", kConverterVersion);
+  add_vocabulary(folder, config_json, config.vocabulary_size, config.metadata);
+  add_chat_settings(folder, config.metadata);
+  const std::vector<TensorPlan> plans = plan_file(mix, config, tensors);
+
+  std::size_t total = 0;
+  for (const TensorMapping& tensor : tensors) {
+    total += tensor.source->bytes.size();
+  }
+  std::size_t done = 0;
+  GgufWriter writer(output, config.metadata, plans);
+  ThreadPool threads(usable_cores());
+  for (const TensorMapping& tensor : tensors) {
+    write_tensor(tensor, threads, writer, [&](std::size_t bytes) {
+      done += bytes;
+      if (progress) {
+        progress(done, total);
+      }
+    });
+  }
+  if (!config.rope_divisors.empty()) {
+    writer.append(std::as_bytes(std::span(config.rope_divisors)));
+  }
+  writer.commit();
+}
+
+std::string canonical_quantization(std::string_view tag) {
+  return std::string(quantization_named(tag).tag);
+}
+
+void check_convertible(const fs::path& config_json) {
+  read_model_config(JsonValue::read(config_json));
+}
+
+}  // namespace cairn
