@@ -1,0 +1,51 @@
+#pragma once
+
+#include <llama-cpp.h>
+
+#include <cstddef>
+#include <map>
+#include <span>
+#include <vector>
+
+#include "text/sampling_options.h"
+#include "text/tokenizer.h"
+
+namespace cairn {
+
+// Chooses the tokens of one answer. The tokenizer must outlive it; one thread at a time may call it.
+//
+// Listing a large vocabulary for libllama would cost more than a small model's layer. Where the
+// options allow, only the highest logits and the tokens with a bias or penalty are listed, which
+// leaves the choice as it was.
+class Sampler {
+ public:
+  // Prompt and answer together never exceed `longest_sequence`. Throws kInvalidArgument.
+  Sampler(const Tokenizer& tokenizer, const SamplingOptions& options, std::span<const Token> prompt,
+          std::size_t longest_sequence);
+
+  // Chooses the next token and remembers it. Throws kInvalidArgument if the options leave none,
+  // and kBadModel if the logits are not numbers.
+  Token sample(std::span<const float> logits);
+
+ private:
+  void list_all(std::span<const float> logits);
+  void list_likely(std::span<const float> logits);
+  llama_token_data candidate(Token token, float logit) const;
+  Token draw();
+  bool grammar_allows(Token token) const;
+  void remember(Token token);
+  void mark_adjusted(Token token);
+
+  const Tokenizer* tokenizer_;
+  llama_sampler_ptr chain_;
+  llama_sampler_ptr grammar_;
+  std::size_t candidates_needed_;
+  std::size_t penalised_history_;
+  std::map<Token, float> bias_;
+  // The tokens whose logits a bias or penalty may change, as a mask and as a list.
+  std::vector<bool> is_adjusted_;
+  std::vector<Token> adjusted_;
+  std::vector<llama_token_data> candidates_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,201 @@
+#include "text/tokenizer.h"
+
+#include <llama.h>
+#include <utf8proc.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/error.h"
+#include "text/utf8.h"
+#include "text/vocabulary.h"
+
+namespace cairn {
+namespace {
+
+// Some BPE pre-tokenizers use std::regex, which recurses once per character of a word and so
+// overflows the stack on a long one. Longer runs of one kind of character are cut.
+constexpr std::size_t kLongestRun = 4096;
+
+enum class CharacterKind { kLetter, kNumber, kSpace, kOther };
+
+CharacterKind kind_of(utf8proc_int32_t point, CharacterKind previous) {
+  if ((point >= '\t' && point <= '\r') || point == 0x85) {
+    return CharacterKind::kSpace;
+  }
+  switch (utf8proc_category_string(point)[0]) {
+    case 'L':
+      return CharacterKind::kLetter;
+    case 'N':
+      return CharacterKind::kNumber;
+    case 'Z':
+      return CharacterKind::kSpace;
+    case 'M':
+      return previous;
+    default:
+      return CharacterKind::kOther;
+  }
+}
+
+// The length of the longest start of `text`, which is valid UTF-8, with no overlong run.
+std::size_t length_before_cut(std::string_view text) {
+  const auto* bytes = reinterpret_cast<const utf8proc_uint8_t*>(text.data());
+  CharacterKind previous = CharacterKind::kOther;
+  std::size_t run = 0;
+  std::size_t length = 0;
+  while (length < text.size()) {
+    utf8proc_int32_t point = 0;
+    const auto width = static_cast<std::size_t>(utf8proc_iterate(bytes + length, -1, &point));
+    const CharacterKind kind = kind_of(point, previous);
+    run = kind == std::exchange(previous, kind) ? run + 1 : 1;
+    if (run > kLongestRun) {
+      break;
+    }
+    length += width;
+  }
+  return length;
+}
+
+void tokenize(const llama_vocab* vocabulary, std::string_view text, std::vector<Token>& tokens) {
+  // SentencePiece spells a space in three bytes, and may put one first.
+  const std::size_t room = 3 * (text.size() + 1);
+  if (!std::in_range<std::int32_t>(room)) {
+    fail(ErrorCode::kInvalidArgument, "a text of {} bytes is too long; split it", text.size());
+  }
+  const auto buffer = std::make_unique_for_overwrite<Token[]>(room);
+  std::int32_t count = -1;
+  try {
+    count = llama_tokenize(vocabulary, text.data(), static_cast<std::int32_t>(text.size()),
+                           buffer.get(), static_cast<std::int32_t>(room), false, false);
+  } catch (const std::out_of_range&) {
+    count = -1;  // A SentencePiece vocabulary without byte tokens.
+  }
+  if (count < 0) {
+    fail(ErrorCode::kInvalidArgument,
+         "the model's vocabulary cannot spell this text; remove its unusual characters");
+  }
+  tokens.insert(tokens.end(), buffer.get(), buffer.get() + count);
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(const Metadata& metadata)
+    : model_(load_vocabulary(metadata)),
+      vocabulary_(llama_model_get_vocab(model_.get())),
+      size_(static_cast<std::size_t>(llama_vocab_n_tokens(vocabulary_))) {
+  for (Token token = 0; std::cmp_less(token, size_); ++token) {
+    if (llama_vocab_is_eog(vocabulary_, token)) {
+      end_tokens_.push_back(token);
+    }
+    const llama_token_attr attributes = llama_vocab_get_attr(vocabulary_, token);
+    if ((attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) != 0) {
+      const std::string_view text = llama_vocab_get_text(vocabulary_, token);
+      control_tokens_.emplace(text, token);
+      control_first_bytes_.set(static_cast<unsigned char>(text.front()));
+    }
+  }
+}
+
+std::vector<Token> Tokenizer::encode(const MarkedText& text) const {
+  const std::string_view bytes = text.str();
+  std::vector<Token> tokens;
+  std::size_t done = 0;
+  for (const MarkedText::Range& range : text.template_ranges()) {
+    for (std::size_t at = std::max(range.begin, done); at < range.end;) {
+      const Match match = control_token_at(bytes.substr(at, range.end - at));
+      if (match.length == 0) {
+        ++at;
+        continue;
+      }
+      encode_plain(bytes.substr(done, at - done), tokens);
+      tokens.push_back(match.token);
+      at += match.length;
+      if ((llama_vocab_get_attr(vocabulary_, match.token) & LLAMA_TOKEN_ATTR_RSTRIP) != 0) {
+        at = std::min(bytes.find_first_not_of(" \t\n\v\f\r", at), bytes.size());
+      }
+      done = at;
+    }
+  }
+  encode_plain(bytes.substr(done), tokens);
+  return tokens;
+}
+
+std::vector<Token> Tokenizer::encode_prompt(const MarkedText& text) const {
+  std::vector<Token> tokens = encode(text);
+  const Token bos = llama_vocab_bos(vocabulary_);
+  const bool wanted = llama_vocab_get_add_bos(vocabulary_) && bos != LLAMA_TOKEN_NULL;
+  if (wanted && (tokens.empty() || tokens.front() != bos)) {
+    tokens.insert(tokens.begin(), bos);
+  }
+  return tokens;
+}
+
+Tokenizer::Match Tokenizer::control_token_at(std::string_view text) const {
+  Match longest;
+  if (!control_first_bytes_[static_cast<unsigned char>(text.front())]) {
+    return longest;
+  }
+  for (std::size_t length = 1; length <= text.size(); ++length) {
+    const std::string_view start = text.substr(0, length);
+    const auto entry = control_tokens_.lower_bound(start);
+    if (entry == control_tokens_.end() || !entry->first.starts_with(start)) {
+      break;
+    }
+    if (entry->first.size() == length) {
+      longest = {entry->second, length};
+    }
+  }
+  return longest;
+}
+
+void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens) const {
+  const std::string text = repair_utf8(bytes);
+  const bool uses_regex = llama_vocab_type(vocabulary_) == LLAMA_VOCAB_TYPE_BPE;
+  for (std::string_view rest = text; !rest.empty();) {
+    const std::size_t length = uses_regex ? length_before_cut(rest) : rest.size();
+    tokenize(vocabulary_, rest.substr(0, length), tokens);
+    rest.remove_prefix(length);
+  }
+}
+
+std::string Tokenizer::piece(Token token, ControlTokens control) const {
+  check({&token, 1});
+  const bool show = control == ControlTokens::kShow;
+  std::string bytes(1, '\0');
+  std::int32_t length = llama_token_to_piece(vocabulary_, token, bytes.data(), 1, 0, show);
+  if (length < 0) {
+    bytes.resize(static_cast<std::size_t>(-length));
+    length = llama_token_to_piece(vocabulary_, token, bytes.data(), -length, 0, show);
+  }
+  bytes.resize(static_cast<std::size_t>(length));
+  return bytes;
+}
+
+void Tokenizer::check(std::span<const Token> tokens) const {
+  for (const Token token : tokens) {
+    if (token < 0 || std::cmp_greater_equal(token, size_)) {
+      fail(ErrorCode::kInvalidArgument, "the id {} is outside the vocabulary; ids run from 0 to {}",
+           token, size_ - 1);
+    }
+  }
+}
+
+std::string Tokenizer::bos_text() const {
+  return text_of(llama_vocab_bos(vocabulary_));
+}
+
+std::string Tokenizer::eos_text() const {
+  return text_of(llama_vocab_eos(vocabulary_));
+}
+
+std::optional<Token> Tokenizer::added_eos() const {
+  const Token eos = llama_vocab_eos(vocabulary_);
+  const bool wanted = llama_vocab_get_add_eos(vocabulary_) && eos != LLAMA_TOKEN_NULL;
+  return wanted ? std::optional(eos) : std::nullopt;
+}
+
+std::string Tokenizer::text_of(Token token) const {
+  return token == LLAMA_TOKEN_NULL ? "" : piece(token);
+}
+
+}  // namespace cairn

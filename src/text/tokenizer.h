@@ -1,0 +1,71 @@
+#pragma once
+
+#include <bitset>
+#include <cstddef>
+#include <map>
+#include <memory>
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "base/token.h"
+#include "text/marked_text.h"
+#include "weights/metadata.h"
+
+struct llama_model;
+struct llama_vocab;
+
+namespace cairn {
+
+// Whether control tokens, such as <|im_end|>, appear in decoded text.
+enum class ControlTokens { kHide, kShow };
+
+// A model's vocabulary, and the way between text and tokens. Immutable: any thread may call it.
+class Tokenizer {
+ public:
+  // Throws kBadModel or kUnsupported.
+  explicit Tokenizer(const Metadata& metadata);
+
+  std::size_t size() const { return size_; }
+
+  // Only template text yields control tokens. Bytes that are not UTF-8 count as U+FFFD.
+  std::vector<Token> encode(const MarkedText& text) const;
+  // The same, led by one beginning token if the model wants one.
+  std::vector<Token> encode_prompt(const MarkedText& text) const;
+
+  // A token's bytes, which need not be whole characters. Both throw kInvalidArgument for an id
+  // outside the vocabulary.
+  std::string piece(Token token, ControlTokens control = ControlTokens::kShow) const;
+  void check(std::span<const Token> tokens) const;
+
+  // The tokens that end an answer.
+  std::span<const Token> end_tokens() const { return end_tokens_; }
+  // Empty where the model has none.
+  std::string bos_text() const;
+  std::string eos_text() const;
+  // The end token of a model that wants one after every text.
+  std::optional<Token> added_eos() const;
+
+  const llama_vocab* vocabulary() const { return vocabulary_; }
+
+ private:
+  struct Match {
+    Token token = 0;
+    std::size_t length = 0;  // 0: no match.
+  };
+
+  Match control_token_at(std::string_view text) const;
+  void encode_plain(std::string_view bytes, std::vector<Token>& tokens) const;
+  std::string text_of(Token token) const;
+
+  std::shared_ptr<const llama_model> model_;
+  const llama_vocab* vocabulary_;
+  std::size_t size_;
+  std::vector<Token> end_tokens_;
+  std::map<std::string_view, Token> control_tokens_;
+  std::bitset<256> control_first_bytes_;
+};
+
+}  // namespace cairn
