@@ -1,0 +1,1 @@
+cairn_library(engine cairn_program cairn_text)

@@ -1,0 +1,60 @@
+#include "engine/engine.h"
+
+#include <memory>
+#include <utility>
+
+namespace cairn {
+
+Engine::Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options)
+    : tokenizer_(&tokenizer), options_(options), scheduler_(backend, options) {
+  if (tokenizer.size() != backend.program().vocabulary_size) {
+    fail(ErrorCode::kBadModel,
+         "the model's vocabulary has {} entries but its weights have {}; download or convert it "
+         "again",
+         tokenizer.size(), backend.program().vocabulary_size);
+  }
+  thread_ = std::thread([this] { serve(); });
+}
+
+Engine::~Engine() {
+  {
+    const std::scoped_lock lock(mutex_);
+    stopping_ = true;
+  }
+  woken_.notify_one();
+  thread_.join();
+}
+
+Generation Engine::submit(Request request) {
+  const auto channel = std::make_shared<AnswerChannel>();
+  std::list<Job> job;
+  job.emplace_back(std::move(request), *tokenizer_, options_.context, channel);
+  {
+    const std::scoped_lock lock(mutex_);
+    arrivals_.splice(arrivals_.end(), job);
+  }
+  woken_.notify_one();
+  return Generation(channel);
+}
+
+void Engine::serve() {
+  while (true) {
+    {
+      std::unique_lock lock(mutex_);
+      woken_.wait(lock, [&] { return stopping_ || !arrivals_.empty() || !scheduler_.is_idle(); });
+      scheduler_.enqueue(arrivals_);
+      if (stopping_) {
+        break;
+      }
+    }
+    try {
+      scheduler_.step();
+    } catch (const std::bad_alloc&) {
+      // The scheduler's own bookkeeping found no memory, which is no one request's fault.
+      scheduler_.fail_all(std::current_exception());
+    }
+  }
+  scheduler_.fail_all(std::make_exception_ptr(Error(ErrorCode::kIo, "the engine has stopped")));
+}
+
+}  // namespace cairn

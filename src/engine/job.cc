@@ -1,0 +1,99 @@
+#include "engine/job.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cairn {
+namespace {
+
+std::vector<Token> checked_prompt(std::vector<Token> prompt, std::size_t context) {
+  if (prompt.empty()) {
+    fail(ErrorCode::kInvalidArgument, "the prompt is empty; give the model something to continue");
+  }
+  if (prompt.size() >= context) {
+    throw ContextOverflow(prompt.size(), context);
+  }
+  return prompt;
+}
+
+}  // namespace
+
+Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
+         std::shared_ptr<AnswerChannel> channel)
+    : tokenizer_(&tokenizer),
+      context_(context),
+      max_tokens_(request.max_tokens),
+      top_logprobs_(request.top_logprobs),
+      keep_prefix_(request.keep_prefix),
+      tokens_(checked_prompt(std::move(request.prompt), context)),
+      sampler_(tokenizer, request.sampling, tokens_, context),
+      text_(request.stop_strings),
+      channel_(std::move(channel)) {
+  timings_.prompt_tokens = tokens_.size();
+}
+
+void Job::start(SequenceState state) {
+  state_ = std::move(state);
+  if (!started_) {
+    started_ = Clock::now();
+    timings_.cached_tokens = state_.length();
+  }
+  // What a parked job computes again was not cached after all.
+  timings_.cached_tokens = std::min(timings_.cached_tokens, state_.length());
+}
+
+void Job::advance(std::span<const float> logits) {
+  Answer part;
+  if (wants_logits()) {
+    generate(logits, part);
+  }
+  const Clock::time_point now = Clock::now();
+  prompt_read_ = prompt_read_.value_or(now);
+  timings_.prompt_time = *prompt_read_ - *started_;
+  timings_.generation_time = now - *prompt_read_;
+  part.timings = timings_;
+
+  if (stop_reason()) {
+    part.text += text_.finish();
+    part.stop = stop_reason();
+    part.stop_string = text_.found_stop().value_or("");
+    ended_ = true;
+  }
+  channel_->send(std::move(part));
+}
+
+void Job::fail(std::exception_ptr failure) {
+  ended_ = true;
+  channel_->fail(std::move(failure));
+}
+
+void Job::generate(std::span<const float> logits, Answer& part) {
+  const Token token = sampler_.sample(logits);
+  tokens_.push_back(token);
+  ++timings_.generated_tokens;
+  part.tokens.push_back(token);
+  if (top_logprobs_) {
+    part.logprobs.push_back(compute_logprobs(logits, token, *top_logprobs_));
+  }
+  if (std::ranges::count(tokenizer_->end_tokens(), token) == 0) {
+    part.text = text_.append(tokenizer_->piece(token, ControlTokens::kHide));
+  }
+}
+
+std::optional<StopReason> Job::stop_reason() const {
+  if (text_.found_stop()) {
+    return StopReason::kStopString;
+  }
+  if (wants_logits() && std::ranges::count(tokenizer_->end_tokens(), tokens_.back()) > 0) {
+    return StopReason::kEndToken;
+  }
+  if (timings_.generated_tokens >= max_tokens_) {
+    return StopReason::kMaxTokens;
+  }
+  if (tokens_.size() >= context_) {
+    return StopReason::kContextFull;
+  }
+  return std::nullopt;
+}
+
+}  // namespace cairn

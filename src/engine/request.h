@@ -1,0 +1,86 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <limits>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "base/error.h"
+#include "base/token.h"
+#include "text/logits.h"
+#include "text/sampling_options.h"
+
+namespace cairn {
+
+// What to generate.
+struct Request {
+  static constexpr std::size_t kNoLimit = std::numeric_limits<std::size_t>::max();
+
+  std::vector<Token> prompt;
+  SamplingOptions sampling;
+  std::size_t max_tokens = kNoLimit;  // 0 reads the prompt and computes no logits.
+  std::vector<std::string> stop_strings;
+  // When set, each token comes with its log-probability and this many of the highest.
+  std::optional<std::size_t> top_logprobs;
+  // For a caller that has the engine to itself. When set, the request resumes from a state that
+  // the last such request kept, if its prompt extends one. It keeps two in turn, while memory
+  // allows: after this many tokens of its prompt, and at its end.
+  std::optional<std::size_t> keep_prefix;
+};
+
+enum class StopReason { kEndToken, kStopString, kMaxTokens, kContextFull };
+
+struct Timings {
+  using Milliseconds = std::chrono::duration<double, std::milli>;
+
+  std::size_t prompt_tokens = 0;  // Cached ones included.
+  std::size_t cached_tokens = 0;
+  std::size_t generated_tokens = 0;  // An end token included.
+  Milliseconds prompt_time{};        // From leaving the queue to the first token.
+  Milliseconds generation_time{};    // From the first token to the last.
+
+  std::size_t computed_prompt_tokens() const { return prompt_tokens - cached_tokens; }
+  // The first token comes with the prompt, so it takes no decode step.
+  std::size_t decode_steps() const { return generated_tokens > 0 ? generated_tokens - 1 : 0; }
+  double prompt_per_second() const { return rate(computed_prompt_tokens(), prompt_time); }
+  double generated_per_second() const { return rate(decode_steps(), generation_time); }
+
+ private:
+  static double rate(std::size_t count, Milliseconds time) {
+    return time.count() > 0 ? 1000 * static_cast<double>(count) / time.count() : 0;
+  }
+};
+
+// An answer, or the part of one that is new since the last part.
+struct Answer {
+  std::vector<Token> tokens;
+  std::vector<Logprobs> logprobs;  // One for each token, if asked for.
+  std::string text;                // Whole characters, with no control token or stop string.
+  Timings timings;                 // Of the whole request so far.
+  std::optional<StopReason> stop;  // Set in the last part.
+  std::string stop_string;
+};
+
+// The kContextOverflow error. Agents recognise its wording and then shorten their history.
+class ContextOverflow : public Error {
+ public:
+  ContextOverflow(std::size_t prompt_tokens, std::size_t context)
+      : Error(ErrorCode::kContextOverflow,
+              fmt::format("request ({0} tokens) exceeds the available context size ({1} tokens). "
+                          "This model's maximum context length is {1} tokens. Shorten the prompt, "
+                          "or raise -c.",
+                          prompt_tokens, context)),
+        prompt_tokens_(prompt_tokens),
+        context_(context) {}
+
+  std::size_t prompt_tokens() const { return prompt_tokens_; }
+  std::size_t context() const { return context_; }
+
+ private:
+  std::size_t prompt_tokens_;
+  std::size_t context_;
+};
+
+}  // namespace cairn
