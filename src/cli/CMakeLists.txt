@@ -1,5 +1,6 @@
 cairn_library(cli
   cairn_weights
+  cairn_engine
   CLI11::CLI11
 )
 # Flags are parsed once, and optimising CLI11 doubles its compile time.

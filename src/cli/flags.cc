@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <cstdlib>
 #include <map>
 #include <optional>
@@ -11,7 +12,7 @@ namespace cairn {
 namespace {
 
 std::optional<bool> to_bool(std::string_view text) {
-  const std::string word = CLI::detail::to_lower(std::string(text));
+  const std::string word = lower_case(text);
   if (word == "on" || word == "true" || word == "1" || word == "yes" || word == "enabled") {
     return true;
   }
@@ -34,6 +35,16 @@ void set_from(const std::string& source, const Flags::Setter& set, const std::st
     set(value);
   } catch (const Error& error) {
     fail(error.code(), "{}: {}", source, error.what());
+  }
+}
+
+void set_from_environment(const Flag& flag, const Flags::Setter& set) {
+  for (const std::string& variable : split_list(flag.variable)) {
+    const char* value = std::getenv(variable.c_str());
+    if (value != nullptr && *value != '\0') {
+      set_from(variable, set, value);
+      return;
+    }
   }
 }
 
@@ -63,6 +74,25 @@ bool parse_bool(std::string_view text) {
     fail(ErrorCode::kInvalidArgument, "expected on or off, got '{}'", text);
   }
   return *value;
+}
+
+std::size_t parse_size(std::string_view text) {
+  constexpr std::string_view kPrefixes = "bkmgt";
+  const std::size_t digits = std::min(text.find_first_not_of("0123456789."), text.size());
+  const std::string unit = lower_case(CLI::detail::trim_copy(std::string(text.substr(digits))));
+  const std::size_t power = kPrefixes.find(unit.empty() ? 'm' : unit.front());
+  const std::string rest = unit.empty() ? "" : unit.substr(1);
+  if (digits == 0 || power == std::string_view::npos ||
+      !(rest.empty() || (power > 0 && (rest == "b" || rest == "ib")))) {
+    fail(ErrorCode::kInvalidArgument, "expected a size such as 512 (MiB) or 1.5G, got '{}'", text);
+  }
+  const double unit_bytes = std::exp2(10 * static_cast<double>(power));
+  const auto count = parse_number<double>(text.substr(0, digits), 0, std::exp2(60) / unit_bytes);
+  return static_cast<std::size_t>(count * unit_bytes);
+}
+
+std::string lower_case(std::string_view text) {
+  return CLI::detail::to_lower(std::string(text));
 }
 
 std::vector<std::string> split_list(std::string_view text, char separator) {
@@ -114,7 +144,7 @@ const Flags::Entry* Flags::find(std::string_view name) const {
 }
 
 // CLI11 cannot have both -c and -ctk, so every flag reaches it as "--long-name value".
-std::vector<std::string> Flags::normalise(Arguments arguments) const {
+std::vector<std::string> Flags::normalise(Arguments arguments, std::map<std::string, std::string>& typed) const {
   std::vector<std::string> result;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string& argument = arguments[i];
@@ -131,6 +161,7 @@ std::vector<std::string> Flags::normalise(Arguments arguments) const {
            command_);
     }
     result.push_back(long_name(entry->flag));
+    typed[result.back()] = name;
     const bool has_next = i + 1 < arguments.size();
     if (equals != std::string::npos) {
       result.push_back(argument.substr(equals + 1));
@@ -170,7 +201,8 @@ bool Flags::parse(Arguments arguments) const {
     options.push_back(option);
   }
 
-  std::vector<std::string> reversed = normalise(arguments);
+  std::map<std::string, std::string> typed;
+  std::vector<std::string> reversed = normalise(arguments, typed);
   std::ranges::reverse(reversed);
   try {
     app.parse(reversed);
@@ -184,12 +216,12 @@ bool Flags::parse(Arguments arguments) const {
 
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     const Entry& entry = entries_[i];
-    const char* variable = std::getenv(entry.flag.variable.c_str());
-    if (options[i]->empty() && variable != nullptr && *variable != '\0') {
-      set_from(entry.flag.variable, entry.set, variable);
+    if (options[i]->empty()) {
+      set_from_environment(entry.flag, entry.set);
     }
     for (const std::string& value : options[i]->results()) {
-      set_from(options[i]->get_name(), entry.set, value);
+      const std::string name = options[i]->get_name();
+      set_from(typed.contains(name) ? typed[name] : name, entry.set, value);
     }
   }
   return true;

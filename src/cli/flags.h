@@ -3,6 +3,7 @@
 #include <charconv>
 #include <functional>
 #include <limits>
+#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -36,13 +37,18 @@ Number parse_number(std::string_view text, Number least = std::numeric_limits<Nu
   return value;
 }
 
+// Bytes, from a number of MiB or a number with a unit: "512", "1.5G", "64 KiB".
+std::size_t parse_size(std::string_view text);
+
+std::string lower_case(std::string_view text);
+
 // The parts of "a,b,c", without surrounding blanks. Empty parts are left out.
 std::vector<std::string> split_list(std::string_view text, char separator = ',');
 
 struct Flag {
   std::string names;          // Such as "-ub,--ubatch-size". At least one starts with "--".
   std::string help;           // Empty hides the flag from --help.
-  std::string variable = {};  // Read from the environment when the flag is absent.
+  std::string variable = {};  // Read when the flag is absent. Of "A,B", the first that is set.
 };
 
 // One command's flags, in llama.cpp's spellings: several letters after one dash, underscores for
@@ -91,7 +97,9 @@ class Flags {
   };
 
   const Entry* find(std::string_view name) const;
-  std::vector<std::string> normalise(Arguments arguments) const;
+  // Notes in `typed` how the user spelt each long name.
+  std::vector<std::string> normalise(Arguments arguments,
+                                     std::map<std::string, std::string>& typed) const;
 
   std::string command_;
   std::string summary_;

@@ -1,0 +1,122 @@
+#include "cli/foreign_flags.h"
+
+#include <initializer_list>
+
+namespace cairn {
+namespace {
+
+enum class Takes { kNothing, kValue };
+
+struct Lacking {
+  const char* names;
+  const char* variable;
+  Takes takes;
+  const char* feature;
+  const char* harmless = "";  // A value that asks for nothing.
+};
+
+void accept(Flags& flags, Takes takes, std::initializer_list<const char*> all_names) {
+  for (const char* names : all_names) {
+    const auto ignore = [](const std::string& /*value*/) {};
+    if (takes == Takes::kValue) {
+      flags.add({names, ""}, "VALUE", ignore);
+    } else {
+      flags.add_switch({names, ""}, ignore);
+    }
+  }
+}
+
+void refuse(Flags& flags, std::initializer_list<Lacking> entries) {
+  for (const Lacking& entry : entries) {
+    const auto check = [entry](const std::string& value) {
+      const bool is_switch = entry.takes == Takes::kNothing;
+      if (is_switch ? parse_bool(value) : lower_case(value) != entry.harmless) {
+        fail(ErrorCode::kUnsupported, "Cairn does not support {}; remove this setting",
+             entry.feature);
+      }
+    };
+    if (entry.takes == Takes::kValue) {
+      flags.add({entry.names, "", entry.variable}, "VALUE", check);
+    } else {
+      flags.add_switch({entry.names, "", entry.variable}, check);
+    }
+  }
+}
+
+}  // namespace
+
+void add_foreign_model_flags(Flags& flags) {
+  using enum Takes;
+  accept(flags, kNothing,
+         {"-fa,--flash-attn", "-kvu,--kv-unified,-no-kvu,--no-kv-unified", "--mmap,--no-mmap",
+          "-dio,--direct-io,-ndio,--no-direct-io", "--repack,-nr,--no-repack", "--no-host",
+          "-cb,--cont-batching", "--warmup,--no-warmup", "--swa-full", "-fit,--fit",
+          "-kvo,--kv-offload,-nkvo,--no-kv-offload", "--op-offload,--no-op-offload",
+          "-cmoe,--cpu-moe", "--no-mmproj,--no-mmproj-auto,--no-mmproj-offload", "--perf,--no-perf",
+          "--no-context-shift", "--log-prefix,--log-timestamps", "--log-colors"});
+  accept(flags, kValue,
+         {"-tb,--threads-batch", "--poll,--poll-batch", "-dt,--defrag-thold", "--load-mode",
+          "-ncmoe,--n-cpu-moe", "-sm,--split-mode", "-mg,--main-gpu", "-fitt,--fit-target",
+          "-fitc,--fit-ctx", "--keep"});
+  refuse(
+      flags,
+      {{"-mm,--mmproj,-mmu,--mmproj-url", "LLAMA_ARG_MMPROJ,LLAMA_ARG_MMPROJ_URL", kValue,
+        "images or audio"},
+       {"--lora,--lora-scaled", "", kValue, "LoRA adapters"},
+       {"--control-vector,--control-vector-scaled", "", kValue, "control vectors"},
+       {"--context-shift", "LLAMA_ARG_CONTEXT_SHIFT", kNothing, "shifting the context"},
+       {"--kv-tail-tokens", "LLAMA_ARG_KV_TAIL_TOKENS", kValue, "a precision tail", "0"},
+       {"--spec-type", "LLAMA_ARG_SPEC_TYPE", kValue, "speculative decoding", "none"},
+       {"-md,--model-draft,--spec-draft-model,-hfd,--hf-repo-draft", "LLAMA_ARG_SPEC_DRAFT_MODEL",
+        kValue, "speculative decoding"},
+       {"--spec-draft-n-max,--draft,--draft-max", "LLAMA_ARG_SPEC_DRAFT_N_MAX", kValue,
+        "speculative decoding", "0"},
+       {"-dev,--device", "LLAMA_ARG_DEVICE", kValue, "GPUs", "none"},
+       {"-ts,--tensor-split", "LLAMA_ARG_TENSOR_SPLIT", kValue, "GPUs"},
+       {"-ot,--override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", kValue, "placing single tensors"},
+       {"--override-kv", "", kValue, "overriding a model's metadata"},
+       {"--rpc", "LLAMA_ARG_RPC", kValue, "remote back ends"},
+       {"--mlock", "LLAMA_ARG_MLOCK", kNothing, "locking the model in memory"},
+       {"--numa", "LLAMA_ARG_NUMA", kValue, "NUMA placement other than through numactl", "numactl"},
+       {"-mu,--model-url,-dr,--docker-repo", "LLAMA_ARG_MODEL_URL,LLAMA_ARG_DOCKER_REPO", kValue,
+        "downloads other than through -hf"},
+       {"--yarn-ext-factor", "LLAMA_ARG_YARN_EXT_FACTOR", kValue, "tuning YaRN", "-1"},
+       {"--yarn-attn-factor", "LLAMA_ARG_YARN_ATTN_FACTOR", kValue, "tuning YaRN", "-1"},
+       {"--yarn-beta-slow", "LLAMA_ARG_YARN_BETA_SLOW", kValue, "tuning YaRN", "-1"},
+       {"--yarn-beta-fast", "LLAMA_ARG_YARN_BETA_FAST", kValue, "tuning YaRN", "-1"}});
+}
+
+void add_foreign_generation_flags(Flags& flags) {
+  using enum Takes;
+  accept(flags, kNothing, {"--jinja", "-bs,--backend-sampling"});
+  refuse(flags,
+         {{"--no-jinja", "", kNothing, "chat templates other than Jinja"},
+          {"-j,--json-schema,-jf,--json-schema-file", "", kValue, "JSON schemas"},
+          {"--reasoning-format", "LLAMA_ARG_THINK", kValue, "separating the reasoning", "none"},
+          {"--reasoning-budget", "LLAMA_ARG_THINK_BUDGET", kValue, "a reasoning budget", "-1"}});
+}
+
+void add_foreign_server_flags(Flags& flags) {
+  using enum Takes;
+  accept(flags, kNothing, {"--no-webui", "--no-slots", "--cache-prompt,--no-cache-prompt"});
+  accept(flags, kValue,
+         {"--threads-http", "-cram,--cache-ram", "--cache-reuse", "-sps,--slot-prompt-similarity",
+          "-ctxcp,--ctx-checkpoints,--swa-checkpoints", "-cpent,--checkpoint-every-n-tokens"});
+  refuse(flags,
+         {{"--embedding,--embeddings", "LLAMA_ARG_EMBEDDINGS", kNothing, "embeddings"},
+          {"--rerank,--reranking", "LLAMA_ARG_RERANKING", kNothing, "reranking"},
+          {"--metrics", "LLAMA_ARG_ENDPOINT_METRICS", kNothing, "/metrics"},
+          {"--slots", "LLAMA_ARG_ENDPOINT_SLOTS", kNothing, "/slots"},
+          {"--props", "LLAMA_ARG_ENDPOINT_PROPS", kNothing, "changing /props"},
+          {"--webui", "LLAMA_ARG_WEBUI", kNothing, "a web page"},
+          {"--path", "LLAMA_ARG_STATIC_PATH", kValue, "serving files"},
+          {"--api-prefix", "LLAMA_ARG_API_PREFIX", kValue, "a prefix for its routes"},
+          {"--tools", "LLAMA_ARG_TOOLS", kValue, "built-in tools"},
+          {"--slot-save-path,--cache-dir,--cache-disk", "", kValue, "saving the cache to disk"},
+          {"--models-dir,--models-preset,--models-max",
+           "LLAMA_ARG_MODELS_DIR,LLAMA_ARG_MODELS_PRESET", kValue, "serving several models"},
+          {"--ssl-key-file,--ssl-cert-file", "LLAMA_ARG_SSL_KEY_FILE,LLAMA_ARG_SSL_CERT_FILE",
+           kValue, "TLS other than through a reverse proxy"}});
+}
+
+}  // namespace cairn

@@ -1,0 +1,132 @@
+#include "cli/model_flags.h"
+
+#include <spdlog/spdlog.h>
+
+#include <cstdint>
+
+#include "cli/foreign_flags.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kLongestContext = std::size_t{1} << 30;
+constexpr std::size_t kMostStepRows = 65536;
+
+// llama.cpp's flags take 0 or -1 to mean "choose for me".
+Flags::Setter count_or_default(std::size_t& target, std::int64_t most) {
+  return [&target, most, fallback = target](const std::string& value) {
+    const auto count = parse_number<std::int64_t>(value, -1, most);
+    target = count > 0 ? static_cast<std::size_t>(count) : fallback;
+  };
+}
+
+// 0 leaves the model's own value, as in llama.cpp.
+std::optional<double> parse_rope_number(const std::string& value) {
+  const auto number = parse_number<double>(value, 0, 1e12);
+  return number > 0 ? std::optional(number) : std::nullopt;
+}
+
+RopeScaling parse_rope_scaling(const std::string& value) {
+  const std::string name = lower_case(value);
+  if (name == "none") {
+    return RopeScaling::kNone;
+  }
+  if (name == "linear") {
+    return RopeScaling::kLinear;
+  }
+  if (name != "yarn") {
+    fail(ErrorCode::kInvalidArgument, "expected none, linear or yarn, got '{}'", value);
+  }
+  return RopeScaling::kYarn;
+}
+
+void check_cache_type(const std::string& value) {
+  if (lower_case(value) != "f16") {
+    fail(ErrorCode::kUnsupported, "the cache type '{}' is not supported; use f16", value);
+  }
+}
+
+// The flag is an upper limit, which no layers at all satisfy.
+void check_gpu_layers(const std::string& value) {
+  const std::string word = lower_case(value);
+  if (word == "all" || (word != "auto" && parse_number<int>(value) != 0)) {
+    spdlog::warn("-ngl {}: Cairn has no GPU back end, so every layer runs on the CPU", value);
+  }
+}
+
+void add_source_flags(Flags& flags, ModelSource& source) {
+  flags.group("Model");
+  flags.add({"-m,--model", "A GGUF file, or a folder of safetensors", "LLAMA_ARG_MODEL"}, "PATH",
+            source.path);
+  flags.add({"-hf,-hfr,--hf-repo", "A Hugging Face repository, downloaded once",
+             "LLAMA_ARG_HF_REPO"},
+            "OWNER/NAME[:QUANT]", source.repo);
+  flags.add({"-hff,--hf-file", "One file of that repository", "LLAMA_ARG_HF_FILE"}, "FILE",
+            source.file);
+  flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
+  flags.add_switch(
+      {"--offline", "Use only what is already downloaded", "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE"},
+      source.offline);
+}
+
+void add_compute_flags(Flags& flags, ModelOptions& options) {
+  flags.group("Compute and memory");
+  flags.add({"-c,--ctx-size", "The most tokens in one sequence (default: the model's own)",
+             "LLAMA_ARG_CTX_SIZE"},
+            "N", count_or_default(options.context, kLongestContext));
+  flags.add({"-t,--threads", "Threads (default: the physical cores available)", "LLAMA_ARG_THREADS"},
+            "N", count_or_default(options.cpu.threads, 1024));
+  flags.add({"-b,--batch-size", "An upper limit for -ub (default: 2048)", "LLAMA_ARG_BATCH"}, "N",
+            options.batch, 1, kLongestContext);
+  flags.add({"-ub,--ubatch-size", "The most tokens in one step (default: 512)", "LLAMA_ARG_UBATCH"},
+            "N", options.micro_batch, 1, kMostStepRows);
+  flags.add({"-np,--parallel", "Requests that run at once; the others queue (default: 4)",
+             "LLAMA_ARG_N_PARALLEL"},
+            "N", count_or_default(options.parallel, 256));
+  flags.add({"--memory-budget",
+             "Memory for the weights and the cache, in MiB or as in 6G (default: 80% of all)",
+             "LLAMA_ARG_MEMORY_BUDGET"},
+            "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
+  flags.add({"-ctk,--cache-type-k", "The type of cached keys: f16", "LLAMA_ARG_CACHE_TYPE_K"},
+            "TYPE", check_cache_type);
+  flags.add({"-ctv,--cache-type-v", "The type of cached values: f16", "LLAMA_ARG_CACHE_TYPE_V"},
+            "TYPE", check_cache_type);
+  flags.add({"-ngl,--gpu-layers,--n-gpu-layers",
+             "The most layers to put on a GPU; Cairn runs them all on the CPU",
+             "LLAMA_ARG_N_GPU_LAYERS"},
+            "N", check_gpu_layers);
+  flags.add({"--cpu-isa", "An instruction set such as AVX2 (default: the best available)",
+             "LLAMA_ARG_CPU_ISA"},
+            "NAME", options.cpu.instruction_set);
+}
+
+void add_rope_flags(Flags& flags, RopeOverrides& rope) {
+  flags.group("RoPE (default: as the model file says)");
+  flags.add({"--rope-scaling", "none, linear or yarn", "LLAMA_ARG_ROPE_SCALING_TYPE"}, "TYPE",
+            [&](const std::string& value) { rope.scaling = parse_rope_scaling(value); });
+  flags.add({"--rope-scale", "Stretch the context by this factor", "LLAMA_ARG_ROPE_SCALE"}, "X",
+            [&](const std::string& value) { rope.factor = parse_rope_number(value); });
+  flags.add({"--rope-freq-scale", "The inverse of --rope-scale", "LLAMA_ARG_ROPE_FREQ_SCALE"}, "X",
+            [&](const std::string& value) {
+              const std::optional<double> scale = parse_rope_number(value);
+              rope.factor = scale ? std::optional(1 / *scale) : rope.factor;
+            });
+  flags.add({"--rope-freq-base", "The base frequency", "LLAMA_ARG_ROPE_FREQ_BASE"}, "X",
+            [&](const std::string& value) { rope.base = parse_rope_number(value); });
+  flags.add({"--yarn-orig-ctx", "The context that YaRN stretches", "LLAMA_ARG_YARN_ORIG_CTX"}, "N",
+            [&](const std::string& value) {
+              const auto tokens = parse_number<std::size_t>(value, 0, kLongestContext);
+              rope.original_context = tokens > 0 ? std::optional(tokens) : std::nullopt;
+            });
+}
+
+}  // namespace
+
+void add_model_flags(Flags& flags, ModelOptions& options) {
+  add_source_flags(flags, options.source);
+  add_compute_flags(flags, options);
+  add_rope_flags(flags, options.rope);
+  add_foreign_model_flags(flags);
+}
+
+}  // namespace cairn
