@@ -4,7 +4,6 @@
 #include <array>
 #include <cctype>
 #include <cstdint>
-#include <optional>
 #include <string>
 #include <vector>
 
@@ -78,7 +77,7 @@ constexpr auto kUpgrades = std::to_array<Upgrade>({
 struct Place {
   std::size_t layer = 0;
   std::size_t layers = 0;
-  bool grouped = false;
+  std::int64_t group = 1;  // Query heads for each KV head.
 };
 
 bool includes(Layers chosen, const Place& place) {
@@ -87,7 +86,7 @@ bool includes(Layers chosen, const Place& place) {
     case Layers::kAll:
       return true;
     case Layers::kAllIfGrouped:
-      return place.grouped;
+      return place.group >= 4;
     case Layers::kFirstTwo:
       return place.layer < 2;
     case Layers::kFirstFour:
@@ -144,13 +143,20 @@ ggml_type fitting_type(ggml_type type, std::size_t columns) {
   return divides(stand_in, columns) ? stand_in : GGML_TYPE_F16;
 }
 
-std::optional<ggml_type> upgraded_type(std::string_view tag, Role role, const Place& place) {
+ggml_type upgraded_type(const Quantization& mix, Role role, const Place& place) {
   for (const Upgrade& upgrade : kUpgrades) {
-    if (upgrade.tag == tag && upgrade.role == role && includes(upgrade.layers, place)) {
+    if (upgrade.tag == mix.tag && upgrade.role == role && includes(upgrade.layers, place)) {
       return upgrade.type;
     }
   }
-  return std::nullopt;
+  return mix.type;
+}
+
+// In 70B models, known by their depth, values are so small a part that more bits cost little.
+ggml_type type_at(const Quantization& mix, Role role, const Place& place) {
+  const ggml_type type = upgraded_type(mix, role, place);
+  const bool cheap = role == Role::kValues && place.layers == 80 && place.group > 1;
+  return cheap && (type == GGML_TYPE_Q3_K || type == GGML_TYPE_Q4_K) ? GGML_TYPE_Q5_K : type;
 }
 
 // The matrix that yields the logits: the embedding when the two are tied.
@@ -194,8 +200,8 @@ void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorP
     return;
   }
   const std::string prefix = metadata.text("general.architecture") + ".attention.";
-  const bool grouped =
-      metadata.integer(prefix + "head_count") >= 4 * metadata.integer(prefix + "head_count_kv");
+  const std::int64_t group =
+      metadata.integer(prefix + "head_count") / metadata.integer(prefix + "head_count_kv");
   for (const Role role : {Role::kValues, Role::kAttentionOutput, Role::kFfnDown}) {
     std::vector<TensorPlan*> matrices;
     for (TensorPlan& tensor : tensors) {
@@ -204,9 +210,8 @@ void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorP
       }
     }
     for (std::size_t layer = 0; layer < matrices.size(); ++layer) {
-      if (const auto type = upgraded_type(mix.tag, role, {layer, matrices.size(), grouped})) {
-        matrices[layer]->type = fitting_type(*type, matrices[layer]->columns());
-      }
+      const ggml_type type = type_at(mix, role, {layer, matrices.size(), group});
+      matrices[layer]->type = fitting_type(type, matrices[layer]->columns());
     }
   }
   TensorPlan* output = find_output(tensors);
