@@ -1,0 +1,1 @@
+cairn_library(chat cairn_text)

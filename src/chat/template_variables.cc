@@ -1,0 +1,234 @@
+#include "chat/template_variables.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cstdint>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+using jinja::Dict;
+using jinja::List;
+using jinja::reject;
+using jinja::Value;
+using Json = nlohmann::ordered_json;
+using Kind = Value::Kind;
+
+// Half the interpreter's limit, so that templates have room to wrap what they are given.
+constexpr int kMaxJsonNesting = jinja::kMaxNesting / 2;
+
+// Some templates spell a control token as '<|' + role + '|>'. A request may pick one of these
+// roles anyway, so they count as template text. Any other role stays request text.
+constexpr std::array<std::string_view, 5> kStandardRoles = {"system", "developer", "user",
+                                                            "assistant", "tool"};
+
+Value from_json(const Json& json, int nesting = 0) {
+  if (nesting > kMaxJsonNesting) {
+    reject("messages, tools and template arguments may nest at most {} levels deep",
+           kMaxJsonNesting);
+  }
+  if (json.is_array()) {
+    List items;
+    items.reserve(json.size());
+    for (const Json& item : json) {
+      items.push_back(from_json(item, nesting + 1));
+    }
+    return Value::list(std::move(items));
+  }
+  if (json.is_object()) {
+    auto dict = std::make_shared<Dict>();
+    for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
+      dict->set(Value::plain(key), from_json(item, nesting + 1));
+    }
+    return Value::dict(std::move(dict));
+  }
+  if (json.is_string()) {
+    return Value::plain(json.get_ref<const std::string&>());
+  }
+  if (json.is_number_integer()) {
+    return json.is_number_unsigned() ? Value::integer(json.get<std::uint64_t>())
+                                     : Value::integer(json.get<std::int64_t>());
+  }
+  if (json.is_number()) {
+    return Value::real(json.get<double>());
+  }
+  return json.is_boolean() ? Value::boolean(json.get<bool>()) : Value::none();
+}
+
+// None when `object` is no dict or lacks the field.
+Value field(const Value& object, std::string_view name) {
+  const Value* found = object.is(Kind::kDict) ? object.entries().find(Value::plain(name)) : nullptr;
+  return found != nullptr ? *found : Value::none();
+}
+
+Value with_field(const Value& object, std::string_view name, Value value) {
+  auto dict = std::make_shared<Dict>();
+  for (const auto& [key, item] : object.entries()) {
+    dict->set(key, item);
+  }
+  dict->set(Value::plain(name), std::move(value));
+  return Value::dict(std::move(dict));
+}
+
+Value read_role(const Value& role, const std::string& place, TemplateDialect dialect) {
+  if (!role.is_string() || !role.truthy()) {
+    reject("{}.role must be a string such as \"user\"", place);
+  }
+  const bool renamed = role.str() == "developer" && !dialect.knows_developer_role;
+  if (std::ranges::find(kStandardRoles, role.str()) == kStandardRoles.end()) {
+    return role;
+  }
+  return Value::string(MarkedText::from_template(renamed ? "system" : role.str()));
+}
+
+Value read_content(const Value& content, const std::string& place) {
+  if (content.is_string() || content.is_none()) {
+    return content.is_none() ? Value::plain("") : content;
+  }
+  if (!content.is(Kind::kList)) {
+    reject("{}.content must be a string, null or an array of text parts", place);
+  }
+  std::string joined;
+  for (std::size_t index = 0; index < content.items().size(); ++index) {
+    const Value type = field(content.items()[index], "type");
+    const bool is_refusal = type.is_string() && type.str() == "refusal";
+    if (type.is_string() && type.str() != "text" && !is_refusal) {
+      fail(ErrorCode::kUnsupported, "{}.content[{}] has the type {:?}; send text only", place,
+           index, type.str().substr(0, 40));
+    }
+    const Value text = field(content.items()[index], is_refusal ? "refusal" : "text");
+    if (!text.is_string()) {
+      reject(R"({}.content[{}] must look like {{"type": "text", "text": "..."}})", place, index);
+    }
+    joined += index == 0 ? "" : "\n";
+    joined += text.str();
+  }
+  return Value::plain(joined);
+}
+
+// Checked before parsing, because the parser copies nested values recursively.
+bool nests_too_deep(std::string_view json) {
+  int nesting = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size() && nesting <= kMaxJsonNesting; ++at) {
+    const char c = json[at];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      at += c == '\\' ? 1 : 0;
+    } else {
+      nesting += (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0);
+    }
+  }
+  return nesting > kMaxJsonNesting;
+}
+
+// A model may have written broken arguments earlier in the conversation. Refusing them would end
+// the conversation for good, so text that is no JSON object becomes one argument.
+Value parse_arguments(const Value& text) {
+  const Value empty = Value::dict(std::make_shared<Dict>());
+  if (text.str().find_first_not_of(" \t\r\n") == std::string::npos) {
+    return empty;
+  }
+  const Json parsed = nests_too_deep(text.str())
+                          ? Json()
+                          : Json::parse(text.str(), nullptr, /*allow_exceptions=*/false);
+  return parsed.is_object() ? from_json(parsed) : with_field(empty, "arguments", text);
+}
+
+Value read_tool_calls(const Value& calls, const std::string& place, TemplateDialect dialect) {
+  if (!calls.is(Kind::kList)) {
+    reject("{}.tool_calls must be an array", place);
+  }
+  List result;
+  for (const Value& call : calls.items()) {
+    const Value function = field(call, "function");
+    if (!field(function, "name").is_string()) {
+      reject("{}.tool_calls[{}].function.name must be a string", place, result.size());
+    }
+    Value arguments = field(function, "arguments");
+    if (arguments.is_none()) {
+      arguments = Value::plain("{}");
+    }
+    if (arguments.is_string() && !dialect.arguments_as_text) {
+      arguments = parse_arguments(arguments);
+    }
+    result.push_back(with_field(call, "function", with_field(function, "arguments", arguments)));
+  }
+  return Value::list(std::move(result));
+}
+
+Value read_message(const Value& message, const std::string& place, TemplateDialect dialect) {
+  if (!message.is(Kind::kDict)) {
+    reject("{} must be an object with a role and content", place);
+  }
+  auto result = std::make_shared<Dict>();
+  result->set(Value::plain("role"), read_role(field(message, "role"), place, dialect));
+  result->set(Value::plain("content"), read_content(field(message, "content"), place));
+  // Clients send null or [] for what a message lacks, but templates ask whether the key is there.
+  for (const auto& [key, value] : message.entries()) {
+    if (value.is_none() || result->find(key) != nullptr) {
+      continue;
+    }
+    if (key.str() != "tool_calls") {
+      result->set(key, value);
+    } else if (const Value calls = read_tool_calls(value, place, dialect); calls.truthy()) {
+      result->set(key, calls);
+    }
+  }
+  return Value::dict(std::move(result));
+}
+
+Value read_tools(const Json* json) {
+  const Value tools = json != nullptr ? from_json(*json) : Value::none();
+  const auto is_object = [](const Value& tool) { return tool.is(Kind::kDict); };
+  if (!tools.is_none() &&
+      !(tools.is(Kind::kList) && std::ranges::all_of(tools.items(), is_object))) {
+    reject("tools must be an array of objects");
+  }
+  return tools.truthy() ? tools : Value::none();
+}
+
+void set_kwargs(const Json* json, Dict& variables) {
+  if (json == nullptr || json->is_null()) {
+    return;
+  }
+  if (!json->is_object()) {
+    reject("chat_template_kwargs must be an object");
+  }
+  const Value kwargs = from_json(*json);
+  for (const auto& [name, value] : kwargs.entries()) {
+    if (name.str() == "messages" || name.str() == "tools" ||
+        name.str() == "add_generation_prompt") {
+      reject("chat_template_kwargs cannot set '{}'; give it in the request itself", name.str());
+    }
+    variables.set(name, value);
+  }
+}
+
+}  // namespace
+
+bool set_template_variables(const ChatInput& input, TemplateDialect dialect, Dict& variables) {
+  if (!input.messages.is_array() || input.messages.empty()) {
+    reject("messages must be an array of at least one message");
+  }
+  List messages;
+  bool has_tool_call = false;
+  for (const Json& message : input.messages) {
+    const std::string place = fmt::format("messages[{}]", messages.size());
+    messages.push_back(read_message(from_json(message), place, dialect));
+    has_tool_call = has_tool_call || field(messages.back(), "tool_calls").truthy();
+  }
+  variables.set(Value::plain("messages"), Value::list(std::move(messages)));
+  variables.set(Value::plain("tools"), read_tools(input.tools));
+  variables.set(Value::plain("documents"), Value::none());
+  variables.set(Value::plain("add_generation_prompt"), Value::boolean(input.add_generation_prompt));
+  set_kwargs(input.kwargs, variables);
+  return has_tool_call;
+}
+
+}  // namespace cairn
