@@ -75,7 +75,8 @@ class Reader {
   template <class T>
   T read_number() {
     T number;
-    std::memcpy(&number, take(sizeof number).data(), sizeof number);
+    const std::string_view bytes = take(sizeof number);
+    std::memcpy(&number, bytes.data(), bytes.size());
     return number;
   }
 

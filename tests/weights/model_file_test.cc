@@ -107,7 +107,8 @@ TEST_F(ModelFileTest, RandomDamageIsRejectedOrLeavesTensorsInsideTheFile) {
   int rejected = 0;
   for (int round = 0; round < 2000; ++round) {
     std::string contents = small_file();
-    contents[random() % contents.size()] ^= static_cast<char>(1 << random() % 8);
+    char& flipped = contents[random() % contents.size()];
+    flipped = static_cast<char>(flipped ^ (1 << random() % 8));
     contents[random() % contents.size()] = static_cast<char>(random());
     try {
       const ModelFile file = load(contents);
