@@ -1,0 +1,1 @@
+cairn_library(models cairn_program)
