@@ -1,0 +1,107 @@
+#include "cpu/cpu_backend.h"
+
+#include <algorithm>
+#include <variant>
+
+#include "base/error.h"
+#include "base/machine.h"
+#include "cpu/attention.h"
+#include "cpu/delta_net.h"
+#include "cpu/linear.h"
+#include "cpu/workspace.h"
+
+namespace cairn {
+namespace {
+
+class CpuBackend final : public Backend {
+ public:
+  CpuBackend(const Program& program, const Kernels& kernels, std::size_t threads)
+      : Backend(program),
+        space_(program, kernels, threads),
+        linear_(program, space_),
+        attention_(program, space_),
+        delta_net_(program, space_) {}
+
+  std::string description() const override { return fmt::format("CPU ({})", space_.kernels.name); }
+
+ private:
+  std::span<const float> execute(const Step& step) override {
+    reserve(step);
+    for (const Op& any : program().ops) {
+      if (space_.rows > 0) {
+        std::visit([&](const auto& op) { run(op, step); }, any);
+      }
+    }
+    return {space_.row(program().logits, 0), space_.rows * program().vocabulary_size};
+  }
+
+  // Takes all the memory that the step needs, so that no op fails with state half advanced.
+  void reserve(const Step& step) {
+    space_.rows = step.tokens().size();
+    for (std::size_t index = 0; index < program().widths.size(); ++index) {
+      const bool is_logits = index == program().logits.index;
+      space_.reserve({index}, is_logits ? step.output_rows().size() : space_.rows);
+    }
+    linear_.reserve(space_.rows);
+    delta_net_.reserve(space_.rows);
+    attention_.begin(step);
+  }
+
+  // Rows are read from the file one by one, so the table takes no resident memory.
+  void run(const op::Embed& op, const Step& step) {
+    const Tensor& table = *op.table;
+    encoded_rows_.reserve(space_.threads.size(), table.row_bytes());
+    space_.for_each_row([&](std::size_t row, std::size_t thread) {
+      const auto stored = table.row_range(static_cast<std::size_t>(step.tokens()[row]), 1);
+      auto* encoded = encoded_rows_.of<std::byte>(thread);
+      table.file->copy(stored, encoded);
+      decode_values(table.type, encoded, {space_.row(op.output, row), table.columns()});
+    });
+  }
+
+  void run(const op::RmsNorm& op, const Step& /*step*/) {
+    space_.for_each_row([&](std::size_t row, std::size_t) {
+      space_.kernels.rows.normalize(space_.row(op.input, row), op.norm, space_.row(op.output, row));
+    });
+  }
+
+  void run(const op::Linear& op, const Step& /*step*/) { linear_.run(op); }
+  void run(const op::GatedLinear& op, const Step& /*step*/) { linear_.run(op); }
+  void run(const op::Attention& op, const Step& step) { attention_.run(op, step); }
+  void run(const op::DeltaNet& op, const Step& step) { delta_net_.run(op, step); }
+
+  void run(const op::KeepOutputs& op, const Step& step) {
+    const auto kept = step.output_rows();
+    for (const Value value : op.values) {
+      for (std::size_t row = 0; row < kept.size(); ++row) {
+        if (kept[row] != row) {
+          std::copy_n(space_.row(value, kept[row]), space_.width(value), space_.row(value, row));
+        }
+      }
+    }
+    space_.rows = kept.size();
+  }
+
+  Workspace space_;
+  LinearRunner linear_;
+  AttentionRunner attention_;
+  DeltaNetRunner delta_net_;
+  ThreadScratch encoded_rows_;
+};
+
+}  // namespace
+
+std::vector<std::string> cpu_instruction_sets() {
+  std::vector<std::string> names;
+  for (const Kernels& kernels : supported_kernels()) {
+    names.push_back(kernels.name);
+  }
+  return names;
+}
+
+std::unique_ptr<Backend> make_cpu_backend(const Program& program, const CpuOptions& options) {
+  return std::make_unique<CpuBackend>(program, find_kernels(options.instruction_set),
+                                      options.threads > 0 ? options.threads : usable_cores());
+}
+
+}  // namespace cairn

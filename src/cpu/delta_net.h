@@ -1,0 +1,34 @@
+#pragma once
+
+#include <cstddef>
+
+#include "base/buffer.h"
+#include "cpu/workspace.h"
+#include "kv/step.h"
+#include "program/program.h"
+
+namespace cairn {
+
+// Runs delta net ops. A task is one head of one sequence, which it walks token by token.
+class DeltaNetRunner {
+ public:
+  DeltaNetRunner(const Program& program, Workspace& workspace);
+
+  void reserve(std::size_t rows);
+  void run(const op::DeltaNet& op, const Step& step);
+
+ private:
+  // Heads are numbered through the queries, the keys and the values.
+  float* convolved(const op::DeltaNet& op, const Step::Span& span, std::size_t head) const;
+  void convolve(const op::DeltaNet& op, const CacheLayout& layout, const Step::Span& span,
+                std::size_t head) const;
+  void advance(const op::DeltaNet& op, const CacheLayout& layout, const Step::Span& span,
+               std::size_t value_head, std::size_t thread) const;
+
+  Workspace* workspace_;
+  std::size_t most_channels_ = 0;
+  Buffer convolved_;  // [head][row][channel]
+  ThreadScratch gates_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,133 @@
+#include <algorithm>
+#include <cmath>
+
+#include "cpu/kernels/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/row_kernels.cc"
+#include <hwy/foreach_target.h>
+// Everything that is compiled for each target must follow foreach_target.h.
+#include "cpu/kernels/vectors-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cairn::HWY_NAMESPACE {
+namespace {
+
+void normalize(const float* input, const Norm& norm, float* output) {
+  const std::size_t size = norm.weight.size();
+  const float mean = sum_of_squares(input, size) / static_cast<float>(size);
+  const F32 factor = hn::Set(kF32, 1 / std::sqrt(mean + norm.epsilon));
+  const float* weight = norm.weight.data();
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    lanes.store(lanes.load(input + offset) * factor * lanes.load(weight + offset), output + offset);
+  });
+}
+
+void add(const float* left, const float* right, std::size_t size, float* output) {
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    lanes.store(lanes.load(left + offset) + lanes.load(right + offset), output + offset);
+  });
+}
+
+void scale(const float* input, float factor, std::size_t size, float* output) {
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    lanes.store(lanes.load(input + offset) * hn::Set(kF32, factor), output + offset);
+  });
+}
+
+void gate_by_silu(const float* input, const float* gate, std::size_t size, float* output) {
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    const F32 opening = lanes.load(gate + offset);
+    lanes.store(lanes.load(input + offset) * opening * sigmoid(opening), output + offset);
+  });
+}
+
+void gate_by_sigmoid(const float* input, const float* gate, std::size_t size, float* output) {
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    lanes.store(lanes.load(input + offset) * sigmoid(lanes.load(gate + offset)), output + offset);
+  });
+}
+
+void rotate(float* head, const Rope& rope, const float* turns) {
+  const std::size_t pairs = rope.frequencies.size();
+  const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
+  for (std::size_t pair = 0; pair < pairs; pair += kLanes) {
+    const Remainder lanes{std::min(kLanes, pairs - pair)};
+    const F32 cosine = lanes.load(turns + pair);
+    const F32 sine = lanes.load(turns + pairs + pair);
+    // With adjacent pairs, the two vectors are consecutive and hold both members of each pair.
+    float* first = adjacent ? head + 2 * pair : head + pair;
+    const Remainder first_lanes{adjacent ? std::min(kLanes, 2 * lanes.count) : lanes.count};
+    float* second = first + (adjacent ? first_lanes.count : pairs);
+    const Remainder second_lanes{2 * lanes.count - first_lanes.count};
+    const F32 low = first_lanes.load(first);
+    const F32 high = second_lanes.load(second);
+    const F32 x = adjacent ? hn::ConcatEven(kF32, high, low) : low;
+    const F32 y = adjacent ? hn::ConcatOdd(kF32, high, low) : high;
+    const F32 new_x = hn::NegMulAdd(y, sine, x * cosine);
+    const F32 new_y = hn::MulAdd(x, sine, y * cosine);
+    first_lanes.store(adjacent ? hn::InterleaveWholeLower(kF32, new_x, new_y) : new_x, first);
+    second_lanes.store(adjacent ? hn::InterleaveWholeUpper(kF32, new_x, new_y) : new_y, second);
+  }
+}
+
+// Rounds one block and returns its scale. `sums` gets the sum of each 16 codes.
+template <std::size_t kColumns>
+HWY_INLINE float quantize_block(const float* input, std::int8_t* codes, std::int16_t* sums) {
+  F32 largest = hn::Zero(kF32);
+  F32 poison = hn::Zero(kF32);
+  for (std::size_t column = 0; column < kColumns; column += kLanes) {
+    const F32 value = hn::LoadU(kF32, input + column);
+    largest = hn::Max(largest, hn::Abs(value));
+    poison = hn::Or(poison, hn::VecFromMask(kF32, hn::IsNaN(value)));
+  }
+  const float step = hn::ReduceMax(kF32, largest) / 127;
+  const F32 inverse = hn::Set(kF32, step > 1e-30F ? 1 / step : 0);
+  const hn::Rebind<std::int8_t, hn::ScalableTag<float>> narrow;
+  for (std::size_t group = 0; group < kColumns / 16; ++group) {
+    I32 sum = hn::Zero(kI32);
+    CAIRN_UNROLL
+    for (std::size_t offset = 0; offset < 16; offset += kLanes) {
+      const std::size_t column = 16 * group + offset;
+      const I32 code = hn::NearestInt(hn::LoadU(kF32, input + column) * inverse);
+      hn::StoreU(hn::DemoteTo(narrow, code), narrow, codes + column);
+      sum += code;
+    }
+    sums[group] = static_cast<std::int16_t>(hn::ReduceSum(kI32, sum));
+  }
+  // Damaged weights must show in the logits, not round to something plausible.
+  return hn::AllFalse(kF32, hn::IsNaN(poison)) ? step : NAN;
+}
+
+void quantize(const float* input, std::size_t size, InputFormat format, InputChunk* chunks,
+              std::size_t stride) {
+  for (std::size_t column = 0; column < size; column += kChunkColumns, chunks += stride) {
+    if (format == InputFormat::kSuperBlocks) {
+      InputChunk::SuperBlock block;
+      block.scale = quantize_block<kChunkColumns>(input + column, chunks->codes, block.sums_of_16);
+      for (std::size_t group = 0; group < 8; ++group) {
+        block.sums_of_32[group] = static_cast<std::int16_t>(block.sums_of_16[2 * group] +
+                                                            block.sums_of_16[2 * group + 1]);
+      }
+      chunks->super = block;
+      continue;
+    }
+    InputChunk::SmallBlocks blocks = {};
+    for (std::size_t block = 0; block < std::min(kChunkColumns, size - column) / 32; ++block) {
+      std::int16_t sums[2];
+      blocks.scales[block] =
+          quantize_block<32>(input + column + 32 * block, chunks->codes + 32 * block, sums);
+      blocks.sums[block] = blocks.scales[block] * static_cast<float>(sums[0] + sums[1]);
+    }
+    chunks->small = blocks;
+  }
+}
+
+}  // namespace
+
+void add_row_kernels(Kernels& kernels) {
+  kernels.rows = {normalize, add, scale, gate_by_silu, gate_by_sigmoid, rotate, quantize};
+}
+
+}  // namespace cairn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();

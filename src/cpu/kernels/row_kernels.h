@@ -1,0 +1,25 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/kernels/matmul_kernels.h"
+#include "program/ops.h"
+
+namespace cairn {
+
+// Work on one row of floats. An output may be one of the inputs.
+struct RowKernels {
+  void (*normalize)(const float* input, const Norm& norm, float* output);
+  void (*add)(const float* left, const float* right, std::size_t size, float* output);
+  void (*scale)(const float* input, float factor, std::size_t size, float* output);
+  // output = input * silu(gate), and the same with sigmoid.
+  void (*gate_by_silu)(const float* input, const float* gate, std::size_t size, float* output);
+  void (*gate_by_sigmoid)(const float* input, const float* gate, std::size_t size, float* output);
+  // `turns` holds a cosine for each pair, then a sine for each.
+  void (*rotate)(float* head, const Rope& rope, const float* turns);
+  // `size` is a whole number of the format's blocks. Chunks are written `stride` apart.
+  void (*quantize)(const float* input, std::size_t size, InputFormat format, InputChunk* chunks,
+                   std::size_t stride);
+};
+
+}  // namespace cairn

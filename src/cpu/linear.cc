@@ -1,0 +1,131 @@
+#include "cpu/linear.h"
+
+#include <algorithm>
+#include <variant>
+#include <vector>
+
+namespace cairn {
+namespace {
+
+std::vector<const Tensor*> matrices_of(const Program& program) {
+  std::vector<const Tensor*> tensors;
+  for (const Op& any : program.ops) {
+    if (const auto* linear = std::get_if<op::Linear>(&any)) {
+      for (const op::Linear::Projection& projection : linear->projections) {
+        tensors.push_back(projection.weight);
+      }
+    } else if (const auto* gated = std::get_if<op::GatedLinear>(&any)) {
+      tensors.insert(tensors.end(), {gated->gate, gated->up});
+    }
+  }
+  return tensors;
+}
+
+std::size_t tile_rows(const Matrix& matrix, std::size_t tile) {
+  return std::min(kTileRows, matrix.tensor->rows() - tile * kTileRows);
+}
+
+std::size_t index_of(InputFormat format) {
+  return static_cast<std::size_t>(format);
+}
+
+}  // namespace
+
+LinearRunner::LinearRunner(const Program& program, Workspace& workspace)
+    : workspace_(&workspace), weights_(matrices_of(program), workspace.kernels, workspace.threads) {
+  for (const Tensor* tensor : matrices_of(program)) {
+    widest_input_ = std::max(widest_input_, tensor->columns());
+  }
+  scratch_.reserve(workspace.threads.size(), kMatmulScratchBytes);
+}
+
+void LinearRunner::reserve(std::size_t rows) {
+  const std::size_t chunks = divide_up(widest_input_, kChunkColumns) * rows + kSpareTokens;
+  for (const InputFormat format : {InputFormat::kSmallBlocks, InputFormat::kSuperBlocks}) {
+    inputs_[index_of(format)].reserve(chunks * sizeof(InputChunk));
+  }
+  for (ThreadScratch& output : outputs_) {
+    output.reserve(workspace_->threads.size(), (rows + kSpareTokens) * kTileRows * sizeof(float));
+  }
+}
+
+void LinearRunner::quantize(Value input, const Matrix& matrix, std::array<bool, 3>& done) {
+  const InputFormat format = matrix.kernel->input;
+  if (format == InputFormat::kFloat || std::exchange(done[index_of(format)], true)) {
+    return;
+  }
+  Workspace& space = *workspace_;
+  auto* chunks = inputs_[index_of(format)].as<InputChunk>();
+  space.for_each_row([&](std::size_t row, std::size_t) {
+    space.kernels.rows.quantize(space.row(input, row), space.width(input), format, chunks + row,
+                                space.rows);
+  });
+}
+
+float* LinearRunner::multiply(Value input, const Matrix& matrix, std::size_t tile,
+                              std::size_t thread, std::size_t output) {
+  auto* products = outputs_[output].of<float>(thread);
+  matrix.kernel->multiply({
+      .type = matrix.tensor->type,
+      .weights = matrix.data + tile * matrix.tile_bytes,
+      .rows = tile_rows(matrix, tile),
+      .columns = matrix.tensor->columns(),
+      .tokens = workspace_->rows,
+      .floats = workspace_->row(input, 0),
+      .chunks = inputs_[index_of(matrix.kernel->input)].as<InputChunk>(),
+      .output = products,
+      .scratch = scratch_.of<std::byte>(thread),
+  });
+  return products;
+}
+
+void LinearRunner::run(const op::Linear& op) {
+  Workspace& space = *workspace_;
+  std::array<bool, 3> quantized = {};
+  std::size_t tiles = 0;
+  for (const op::Linear::Projection& projection : op.projections) {
+    quantize(op.input, weights_[projection.weight], quantized);
+    tiles += weights_[projection.weight].tiles();
+  }
+  space.threads.for_each(tiles, [&](std::size_t tile, std::size_t thread) {
+    auto projection = op.projections.begin();
+    for (; tile >= divide_up(projection->weight->rows(), kTileRows); ++projection) {
+      tile -= divide_up(projection->weight->rows(), kTileRows);
+    }
+    const Matrix& matrix = weights_[projection->weight];
+    const std::size_t first = tile * kTileRows;
+    const std::size_t count = tile_rows(matrix, tile);
+    float* products = multiply(op.input, matrix, tile, thread, 0);
+    for (std::size_t row = 0; row < space.rows; ++row, products += kTileRows) {
+      float* output = space.row(projection->output, row) + first;
+      if (!projection->bias.empty()) {
+        space.kernels.rows.add(products, &projection->bias[first], count, products);
+      }
+      if (projection->accumulate) {
+        space.kernels.rows.add(products, output, count, output);
+      } else {
+        std::copy_n(products, count, output);
+      }
+    }
+  });
+}
+
+void LinearRunner::run(const op::GatedLinear& op) {
+  Workspace& space = *workspace_;
+  const Matrix& gate = weights_[op.gate];
+  const Matrix& up = weights_[op.up];
+  std::array<bool, 3> quantized = {};
+  quantize(op.input, gate, quantized);
+  quantize(op.input, up, quantized);
+  space.threads.for_each(gate.tiles(), [&](std::size_t tile, std::size_t thread) {
+    const float* gates = multiply(op.input, gate, tile, thread, 0);
+    const float* values = multiply(op.input, up, tile, thread, 1);
+    for (std::size_t row = 0; row < space.rows; ++row) {
+      space.kernels.rows.gate_by_silu(values + row * kTileRows, gates + row * kTileRows,
+                                      tile_rows(gate, tile),
+                                      space.row(op.output, row) + tile * kTileRows);
+    }
+  });
+}
+
+}  // namespace cairn

@@ -1,0 +1,38 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "base/buffer.h"
+#include "cpu/packed_weights.h"
+#include "cpu/workspace.h"
+#include "program/program.h"
+
+namespace cairn {
+
+// Runs the ops that multiply by weights. A task is one tile of output channels, for every row.
+class LinearRunner {
+ public:
+  // Repacks the program's matrices.
+  LinearRunner(const Program& program, Workspace& workspace);
+
+  void reserve(std::size_t rows);
+  void run(const op::Linear& op);
+  void run(const op::GatedLinear& op);
+
+ private:
+  // Rounds `input` to each format that `matrix` needs and that `done` does not yet list.
+  void quantize(Value input, const Matrix& matrix, std::array<bool, 3>& done);
+  // Leaves the tile's products in one of the thread's two outputs, and returns that.
+  float* multiply(Value input, const Matrix& matrix, std::size_t tile, std::size_t thread,
+                  std::size_t output);
+
+  Workspace* workspace_;
+  PackedWeights weights_;
+  std::size_t widest_input_ = 0;
+  std::array<Buffer, 3> inputs_;  // By InputFormat.
+  ThreadScratch scratch_;
+  std::array<ThreadScratch, 2> outputs_;
+};
+
+}  // namespace cairn

@@ -1,0 +1,258 @@
+#include "cpu/reference_backend.h"
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <variant>
+#include <vector>
+
+namespace cairn {
+namespace {
+
+using Row = std::vector<double>;
+using Head = std::span<double>;
+
+double sigmoid(double x) {
+  return 1 / (1 + std::exp(-x));
+}
+
+double silu(double x) {
+  return x * sigmoid(x);
+}
+
+double dot(const auto& left, const auto& right) {
+  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
+}
+
+Head head_of(Row& row, std::size_t index, std::size_t size) {
+  return Head(row).subspan(index * size, size);
+}
+
+void normalize(Head values, const Norm& norm) {
+  const double mean = dot(values, values) / static_cast<double>(values.size());
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    values[index] *= norm.weight[index] / std::sqrt(mean + norm.epsilon);
+  }
+}
+
+void rotate(Head values, const Rope& rope, std::size_t position) {
+  const std::size_t pairs = rope.frequencies.size();
+  const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
+  for (std::size_t pair = 0; pair < pairs; ++pair) {
+    double& x = values[adjacent ? 2 * pair : pair];
+    double& y = values[adjacent ? 2 * pair + 1 : pairs + pair];
+    const double angle = static_cast<double>(position) * rope.frequencies[pair];
+    const double turned_x = x * std::cos(angle) - y * std::sin(angle);
+    y = (x * std::sin(angle) + y * std::cos(angle)) * rope.magnitude;
+    x = turned_x * rope.magnitude;
+  }
+}
+
+Row multiply(const Tensor& matrix, const Row& input) {
+  Row output(matrix.rows());
+  std::vector<float> weights(matrix.columns());
+  for (std::size_t row = 0; row < matrix.rows(); ++row) {
+    decode_values(matrix.type, matrix.row_range(row, 1).data(), weights);
+    output[row] = dot(weights, input);
+  }
+  return output;
+}
+
+// Takes one token through the whole program.
+class TokenRun {
+ public:
+  TokenRun(const Program& program, const Step& step, const Step::Span& span, std::size_t row)
+      : program_(program),
+        layout_(step.layout()),
+        span_(span),
+        token_(static_cast<std::size_t>(step.tokens()[row])),
+        position_(span.first_position + row - span.first_row) {
+    for (const std::size_t width : program.widths) {
+      values_.emplace_back(width);
+    }
+    for (const Op& any : program.ops) {
+      std::visit([this](const auto& op) { run(op); }, any);
+    }
+  }
+
+  Row& operator[](Value value) { return values_[value.index]; }
+
+ private:
+  Row& at(Value value) { return values_[value.index]; }
+
+  void run(const op::Embed& op) {
+    std::vector<float> row(op.table->columns());
+    decode_values(op.table->type, op.table->row_range(token_, 1).data(), row);
+    at(op.output).assign(row.begin(), row.end());
+  }
+
+  void run(const op::RmsNorm& op) {
+    at(op.output) = at(op.input);
+    normalize(at(op.output), op.norm);
+  }
+
+  void run(const op::Linear& op) {
+    for (const op::Linear::Projection& projection : op.projections) {
+      const Row product = multiply(*projection.weight, at(op.input));
+      Row& output = at(projection.output);
+      for (std::size_t index = 0; index < output.size(); ++index) {
+        output[index] = product[index] + (projection.bias.empty() ? 0 : projection.bias[index]) +
+                        (projection.accumulate ? output[index] : 0);
+      }
+    }
+  }
+
+  void run(const op::GatedLinear& op) {
+    const Row gate = multiply(*op.gate, at(op.input));
+    const Row up = multiply(*op.up, at(op.input));
+    for (std::size_t index = 0; index < gate.size(); ++index) {
+      at(op.output)[index] = silu(gate[index]) * up[index];
+    }
+  }
+
+  void run(const op::Attention& op) {
+    const std::size_t size = op.kv.head_size;
+    const auto page_of = [&](std::size_t position, std::size_t kv_head) {
+      return layout_.head(span_.page(position / kPageTokens), op.kv_layer, kv_head);
+    };
+    const auto prepare = [&](Head head, const std::optional<Norm>& norm) {
+      if (norm) {
+        normalize(head, *norm);
+      }
+      rotate(head, program_.ropes[op.rope], position_);
+    };
+    for (std::size_t kv_head = 0; kv_head < op.kv.heads; ++kv_head) {
+      const Head key = head_of(at(op.key), kv_head, size);
+      const Head value = head_of(at(op.value), kv_head, size);
+      prepare(key, op.key_norm);
+      const HeadPage page = page_of(position_, kv_head);
+      for (std::size_t channel = 0; channel < size; ++channel) {
+        const std::size_t token = position_ % kPageTokens;
+        *page.key(token, channel) = ggml_fp32_to_fp16(static_cast<float>(key[channel]));
+        page.value(token)[channel] = ggml_fp32_to_fp16(static_cast<float>(value[channel]));
+      }
+    }
+    for (std::size_t head = 0; head < op.heads; ++head) {
+      const std::size_t kv_head = head / (op.heads / op.kv.heads);
+      const Head query = head_of(at(op.query), head, op.query_stride());
+      prepare(query.first(size), op.query_norm);
+      Row scores(position_ + 1);
+      for (std::size_t seen = 0; seen <= position_; ++seen) {
+        const HeadPage page = page_of(seen, kv_head);
+        for (std::size_t channel = 0; channel < size; ++channel) {
+          scores[seen] +=
+              op.scale * query[channel] * ggml_fp16_to_fp32(*page.key(seen % kPageTokens, channel));
+        }
+      }
+      const double largest = std::ranges::max(scores);
+      const Head output = head_of(at(op.output), head, size);
+      std::ranges::fill(output, 0);
+      double total = 0;
+      for (std::size_t seen = 0; seen <= position_; ++seen) {
+        const double weight = std::exp(scores[seen] - largest);
+        const std::uint16_t* value = page_of(seen, kv_head).value(seen % kPageTokens);
+        total += weight;
+        for (std::size_t channel = 0; channel < size; ++channel) {
+          output[channel] += weight * ggml_fp16_to_fp32(value[channel]);
+        }
+      }
+      for (std::size_t channel = 0; channel < size; ++channel) {
+        output[channel] *= (op.gated ? sigmoid(query[size + channel]) : 1) / total;
+      }
+    }
+  }
+
+  // Also moves the history on by this token.
+  Row convolve(const op::DeltaNet& op, float* history) {
+    const std::size_t channels = op.channels();
+    Row window(history, history + op.history_floats());
+    window.insert(window.end(), at(op.qkv).begin(), at(op.qkv).end());
+    Row mixed(channels);
+    for (std::size_t index = 0; index < window.size(); ++index) {
+      mixed[index % channels] += window[index] * op.convolution[index];
+      if (index >= channels) {
+        history[index - channels] = static_cast<float>(window[index]);
+      }
+    }
+    std::ranges::transform(mixed, mixed.begin(), silu);
+    for (std::size_t head = 0; head < 2 * op.key_heads; ++head) {
+      const Head values = head_of(mixed, head, op.head_size);
+      const double length = std::max<double>(std::sqrt(dot(values, values)), op.norm.epsilon);
+      std::ranges::transform(values, values.begin(), [&](double x) { return x / length; });
+    }
+    return mixed;
+  }
+
+  void run(const op::DeltaNet& op) {
+    const std::size_t size = op.head_size;
+    float* states = layout_.recurrent(span_.recurrent_after->data(), op.recurrent_layer);
+    Row mixed = convolve(op, states + op.state_floats());
+    for (std::size_t head = 0; head < op.value_heads; ++head) {
+      const Head query = head_of(mixed, head % op.key_heads, size);
+      const Head key = head_of(mixed, op.key_heads + head % op.key_heads, size);
+      const Head value = head_of(mixed, 2 * op.key_heads + head, size);
+      const Head output = head_of(at(op.output), head, size);
+      const double softplus = std::log1p(std::exp(at(op.alpha)[head] + op.alpha_bias[head]));
+      const double decay = std::exp(op.decay_rate[head] * softplus);
+      for (std::size_t column = 0; column < size; ++column) {
+        const std::span state(states + (head * size + column) * size, size);
+        const double change =
+            (value[column] - decay * dot(state, key)) * sigmoid(at(op.beta)[head]);
+        for (std::size_t channel = 0; channel < size; ++channel) {
+          state[channel] = static_cast<float>(state[channel] * decay + key[channel] * change);
+        }
+        output[column] = dot(state, query) / std::sqrt(static_cast<double>(size));
+      }
+      normalize(output, op.norm);
+      for (std::size_t column = 0; column < size; ++column) {
+        output[column] *= silu(at(op.gate)[head * size + column]);
+      }
+    }
+  }
+
+  void run(const op::KeepOutputs& /*op*/) {}
+
+  const Program& program_;
+  const CacheLayout& layout_;
+  const Step::Span& span_;
+  std::size_t token_;
+  std::size_t position_;
+  std::vector<Row> values_;
+};
+
+class ReferenceBackend final : public Backend {
+ public:
+  using Backend::Backend;
+
+  std::string description() const override { return "reference"; }
+
+ private:
+  std::span<const float> execute(const Step& step) override {
+    logits_.clear();
+    for (const Step::Span& span : step.spans()) {
+      if (span.recurrent_before != span.recurrent_after) {
+        std::copy_n(span.recurrent_before->data(), step.layout().recurrent_bytes(),
+                    span.recurrent_after->data());
+      }
+      for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
+        TokenRun token(program(), step, span, row);
+        if (std::ranges::binary_search(step.output_rows(), row)) {
+          for (const double logit : token[program().logits]) {
+            logits_.push_back(static_cast<float>(logit));
+          }
+        }
+      }
+    }
+    return logits_;
+  }
+
+  std::vector<float> logits_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_reference_backend(const Program& program) {
+  return std::make_unique<ReferenceBackend>(program);
+}
+
+}  // namespace cairn

@@ -1,0 +1,1 @@
+cairn_tests(cpu cairn_oracle)

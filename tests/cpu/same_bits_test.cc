@@ -1,0 +1,162 @@
+// The central test: whatever is done to sequences, a token's logits have the bits of a cold run
+// that takes one token at a time on one thread.
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <cstring>
+#include <memory>
+#include <random>
+#include <string>
+#include <tuple>
+#include <vector>
+
+#include "base/error.h"
+#include "oracle/logits.h"
+#include "support/generated_model.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kLongest = 420;
+constexpr std::size_t kMostSequences = 6;
+
+// Sequences follow scripts that share prefixes, so forks really diverge.
+struct Script {
+  std::vector<Token> tokens;
+  LogitRows cold;
+};
+
+class RandomOperations {
+ public:
+  RandomOperations(const Program& program, const std::string& instruction_set)
+      : pool_(CacheLayout(program.state)) {
+    for (const std::size_t threads : {1U, 2U, 3U}) {
+      backends_.push_back(make_cpu_backend(program, {threads, instruction_set}));
+    }
+    const auto trunk = random_tokens(kLongest, program.vocabulary_size);
+    for (const unsigned shared : {0U, 140U, 420U}) {
+      auto tokens = random_tokens(kLongest, program.vocabulary_size, shared + 2);
+      std::copy_n(trunk.begin(), shared, tokens.begin());
+      scripts_.push_back({tokens, run_tokens(*backends_.front(), tokens, 1)});
+    }
+  }
+
+  void apply_one() {
+    std::erase_if(sequences_, [](const auto& state) { return state.length() == kLongest; });
+    const std::size_t choice = below(10);
+    if (sequences_.empty() || (choice == 0 && sequences_.size() < kMostSequences)) {
+      sequences_.emplace_back();
+    } else if (choice <= 3) {
+      // A fork, which takes the place of another when there are many.
+      const SequenceState copy = sequences_[below(sequences_.size())];
+      if (sequences_.size() == kMostSequences) {
+        sequences_[below(kMostSequences)] = copy;
+      } else {
+        sequences_.push_back(copy);
+      }
+    } else {
+      append(/*commit=*/choice != 4);
+    }
+  }
+
+  std::size_t checked() const { return checked_; }
+
+ private:
+  std::size_t below(std::size_t limit) { return random_() % limit; }
+
+  const Script& script_that_continues(const SequenceState& state) {
+    while (true) {
+      const Script& script = scripts_[below(scripts_.size())];
+      if (std::equal(state.tokens().begin(), state.tokens().end(), script.tokens.begin())) {
+        return script;
+      }
+    }
+  }
+
+  std::size_t pick_count(std::size_t length) {
+    const std::size_t to_page_edge = kPageTokens - length % kPageTokens;
+    const std::vector<std::size_t> counts = {1, 1, 2 + below(10), 12 + below(140),
+                                             std::max<std::size_t>(to_page_edge + below(3), 2) - 1};
+    return std::min(counts[below(counts.size())], kLongest - length);
+  }
+
+  void append(bool commit) {
+    Step step(pool_);
+    std::vector<const std::vector<float>*> expected;
+    std::ranges::shuffle(sequences_, random_);
+    for (SequenceState& state : std::span(sequences_).first(1 + below(sequences_.size()))) {
+      const Script& script = script_that_continues(state);
+      const std::size_t count = pick_count(state.length());
+      const auto wanted = static_cast<Logits>(below(3));
+      step.add(state, std::span(script.tokens).subspan(state.length(), count), wanted);
+      const std::size_t end = state.length() + count;
+      const std::size_t outputs = step.output_rows().size() - expected.size();
+      for (std::size_t position = end - outputs; position < end; ++position) {
+        expected.push_back(&script.cold[position]);
+      }
+    }
+    if (!commit) {
+      return;
+    }
+    const StepLogits logits = backends_[below(backends_.size())]->run(std::move(step));
+    ASSERT_EQ(logits.size(), expected.size());
+    for (std::size_t row = 0; row < logits.size(); ++row, ++checked_) {
+      ASSERT_EQ(std::memcmp(logits[row].data(), expected[row]->data(), logits[row].size_bytes()),
+                0);
+    }
+  }
+
+  std::mt19937 random_{7};
+  PagePool pool_;
+  std::vector<std::unique_ptr<Backend>> backends_;
+  std::vector<Script> scripts_;
+  std::vector<SequenceState> sequences_;
+  std::size_t checked_ = 0;
+};
+
+class SameBits : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
+
+TEST_P(SameBits, AcrossStepSizesThreadsForksAndBatchMates) {
+  const auto& [architecture, tag] = GetParam();
+  ModelRecipe recipe = tiny_recipe(architecture);
+  recipe.quantization = tag;
+  recipe.ffn_width = tag == "Q4_K_M" ? 256 : recipe.ffn_width;
+  const TemporaryFolder folder;
+  write_generated_model(recipe, folder.path() / "model.gguf");
+  const ModelFile file(folder.path() / "model.gguf");
+  const Program program = load_program(file);
+  for (const std::string& instruction_set : cpu_instruction_sets()) {
+    RandomOperations operations(program, instruction_set);
+    for (int index = 0; index < 120; ++index) {
+      ASSERT_NO_FATAL_FAILURE(operations.apply_one()) << instruction_set << " operation " << index;
+    }
+    EXPECT_GT(operations.checked(), 500);
+  }
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, SameBits,
+                         testing::Combine(testing::Values("llama", "qwen2", "qwen3", "qwen35"),
+                                          testing::Values("F16", "Q4_K_M")),
+                         [](const auto& test) {
+                           return std::get<0>(test.param) + "_" + std::get<1>(test.param);
+                         });
+
+// With few KV heads, decoding takes pages in several waves of tasks.
+TEST(SameBitsAtDepth, WhenThreadsShareOneHeadsPages) {
+  ModelRecipe recipe = tiny_recipe("llama");
+  recipe.layers = 1;
+  recipe.heads = 48;
+  recipe.kv_heads = 1;
+  recipe.head_size = 8;
+  const TemporaryFolder folder;
+  write_generated_model(recipe, folder.path() / "model.gguf");
+  const ModelFile file(folder.path() / "model.gguf");
+  const Program program = load_program(file);
+  const auto tokens = random_tokens(700, recipe.vocabulary_size);
+  EXPECT_TRUE(run_tokens(*make_cpu_backend(program, {1, ""}), tokens) ==
+              run_tokens(*make_cpu_backend(program, {2, ""}), tokens, 13));
+}
+
+}  // namespace
+}  // namespace cairn

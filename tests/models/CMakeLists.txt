@@ -1,0 +1,1 @@
+cairn_tests(models cairn_oracle)

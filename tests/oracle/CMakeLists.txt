@@ -1,0 +1,9 @@
+add_library(cairn_oracle STATIC logits.cc libllama.cc)
+target_link_libraries(cairn_oracle
+  PUBLIC cairn_test_support cairn_models cairn_cpu
+  PRIVATE llamacpp::llama llamacpp::ggml)
+
+add_executable(measure_divergence measure_divergence.cc)
+target_link_libraries(measure_divergence PRIVATE cairn_oracle)
+set_target_properties(measure_divergence PROPERTIES
+  RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)

@@ -1,0 +1,33 @@
+// measure_divergence direct|from-f32 MODEL TEXT
+//
+// Prints Cairn's mean KL divergence from libllama, or else Cairn's and then libllama's from a run
+// of the weights decoded to F32.
+
+#include <fmt/format.h>
+
+#include <cstdio>
+#include <exception>
+#include <string_view>
+
+#include "oracle/libllama.h"
+
+int main(int argc, char** argv) try {
+  using namespace cairn;
+  if (argc != 4) {
+    std::fputs("usage: measure_divergence direct|from-f32 MODEL TEXT\n", stderr);
+    return 2;
+  }
+  const char* model = argv[2];
+  const std::vector<Token> tokens = libllama_tokens(model, argv[3]);
+  if (std::string_view(argv[1]) == "direct") {
+    fmt::print("{}\n",
+               mean_divergence(libllama_logits(model, tokens), cairn_logits(model, tokens)));
+  } else {
+    const Distances distances = distances_from_f32(model, tokens);
+    fmt::print("{} {}\n", distances.cairn, distances.libllama);
+  }
+  return 0;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "error: %s\n", error.what());
+  return 1;
+}
