@@ -17,7 +17,8 @@ VARIABLES = {
 
 # Each line is a list of expressions.
 EXPRESSIONS = r"""
-1 + 2 * 3 - 4 / 8, 7 // 2, -7 // 2, -7 % 3, 7 % -3, 7.5 // 2, -7.5 % 2, 2 ** 3 ** 2, 2 ** -1, -2 ** 2
+1 + 2 * 3 - 4 / 8, 7 // 2, -7 // 2, -7 % 3, 7 % -3
+7.5 // 2, -7.5 % 2, 2 ** 3 ** 2, 2 ** -1, -2 ** 2
 1_000, 1.5e3, 1E-2, +3, true + true, 1 == 1.0, 1 < 2 < 3, 3 > 2 > 2, 'a' < 'b', [1, 2] < [1, 3]
 huge, huge | tojson, huge[0] - 1
 'a' 'b' ~ 1 ~ none ~ nothing, 'ab' * 2, 2 * [1], [1] + [2], (1,) + (2,), (), (1,), 'a' * -1
@@ -30,29 +31,40 @@ d.get('x'), d.get('x', 1), d.keys() | list, d.values() | list, xs.count(1), xs.i
 odd, [odd], ["it's"], odd | tojson, (odd ~ s) | tojson(ensure_ascii=true), odd | e
 d | tojson, d | tojson(indent=2), d | tojson(indent='\t', sort_keys=true), d | tojson(indent=0)
 d | tojson(separators=(',', ':')), {1: (2,), none: 3} | tojson, d | string
-s.strip(), s.lstrip(), s.rstrip(), s.strip(' \n😀'), s.lstrip(' \u2003H'), s | trim, 'xax' | trim('x')
-s.split(), s.split(none, 1), s.split('l'), s.split('l', 1), ''.split(','), ''.split(), s.rsplit('l', 1)
+s.strip(), s.lstrip(), s.rstrip(), s.strip(' \n😀')
+s.lstrip(' \u2003H'), s | trim, 'xax' | trim('x')
+s.split(), s.split(none, 1), s.split('l'), s.split('l', 1)
+''.split(','), ''.split(), s.rsplit('l', 1)
 s.rsplit(none, 1), 'aaa'.rsplit('aa'), 'a\r\nb\n\nc\n'.splitlines(), 'a\nb'.splitlines(true)
 s.upper(), s.lower(), s.title(), s | title, "it's ß" | upper, 'aB c' | capitalize, "it's".title()
-s.startswith(' '), s.endswith(('x', '\n')), s.startswith('H', 2), s.find('w'), s.rfind('w'), s.find('?')
-s.find('l', 5), s.index('é'), s.count('l'), s.count(''), 'ab'.removeprefix('a'), 'ab'.removesuffix('b')
-s.replace('l', 'LL'), s.replace('l', '', 2), 'aé'.replace('', '-'), 121 | replace(1, 3), '-'.join('abc')
-'12'.isdigit(), ''.isdigit(), ' \n'.isspace(), '{} {{{}}} {x}'.format(1, 'a', x=[2]), '{1}{0}'.format(1, 2)
+s.startswith(' '), s.endswith(('x', '\n'))
+s.startswith('H', 2), s.find('w'), s.rfind('w'), s.find('?')
+s.find('l', 5), s.index('é'), s.count('l'), s.count('')
+'ab'.removeprefix('a'), 'ab'.removesuffix('b')
+s.replace('l', 'LL'), s.replace('l', '', 2)
+'aé'.replace('', '-'), 121 | replace(1, 3), '-'.join('abc')
+'12'.isdigit(), ''.isdigit(), ' \n'.isspace()
+'{} {{{}}} {x}'.format(1, 'a', x=[2]), '{1}{0}'.format(1, 2)
 '%s=%r %03d %.2f %%' % ('a', 'b', 7, 1.005), '%s' % xs, '%s-%s' | format(1, 2)
 s | length, d | count, nothing | length, xs | first, xs | last, s | last, [] | first, 'ab' | list
 xs | sort, xs | sort(reverse=true), rows | sort(attribute='n') | join(',', 'n'), xs | unique | list
-d | dictsort, d | dictsort(true, reverse=true), {'a': 2, 'b': 1} | dictsort(by='value'), d | items | list
-xs | min, xs | max, rows | max(attribute='n'), xs | sum, rows[:2] | sum('v.w', 1), xs | reverse | list
+d | dictsort, d | dictsort(true, reverse=true)
+{'a': 2, 'b': 1} | dictsort(by='value'), d | items | list
+xs | min, xs | max, rows | max(attribute='n'), xs | sum
+rows[:2] | sum('v.w', 1), xs | reverse | list
 xs | select('odd') | list, xs | reject('>', 1) | list, [0, 1] | select | list, none | select | list
 rows | selectattr('v.w') | map(attribute='n') | map('upper') | join, 1 if [] | select else 2
 rows | rejectattr('n', 'in', 'ab') | list, rows | map(attribute='v.w', default=0) | list
 nothing | default(1), none | default(1), '' | d(1, true), nothing | default, nothing | items | list
-' 42 ' | int, '4.7' | int, 'x' | int(5), -3.9 | int, 'ff' | int(base=16), '1.5' | float, none | float
+' 42 ' | int, '4.7' | int, 'x' | int(5), -3.9 | int
+'ff' | int(base=16), '1.5' | float, none | float
 -3 | abs, 2.5 | round, 2.675 | round(2), 25 | round(-1), 2.11 | round(1, 'ceil'), 3 | round
 'a\n\nb\n' | indent, 'a\n\nb' | indent('> ', true, true), '' | indent(first=true)
 ('<' | safe + '<') ~ '<', ('<' + '&' | safe | trim) ~ '', '<' | e | e ~ ''
-4 is even, 9 is divisibleby 3, 1 is not odd, 1 is in xs, 1 is eq(1), none is sameas none, 'a' is lower
-range(3) | list, range(5, 0, -2) | list, dict(d, z=1), dict([('a', 1)]), namespace(a=1).a, strftime_now('%Y')
+4 is even, 9 is divisibleby 3, 1 is not odd, 1 is in xs
+1 is eq(1), none is sameas none, 'a' is lower
+range(3) | list, range(5, 0, -2) | list, dict(d, z=1)
+dict([('a', 1)]), namespace(a=1).a, strftime_now('%Y')
 """.strip().splitlines()
 
 TYPE_TESTS = (
@@ -69,7 +81,8 @@ TEMPLATES = [
     "{% for x in xs %}{{ loop.index, loop.index0, loop.revindex, loop.revindex0, loop.first,"
     " loop.last, loop.length, loop.previtem, loop.nextitem, loop.cycle('a', 'b') }}{% endfor %}",
     "{% for x in xs if x > 1 %}{{ x, loop.last, loop.length }}{% endfor %}",
-    "{% for x in [] %}a{% else %}b{% endfor %}{% for a, (b, c) in [(1, 'xy')] %}{{ c }}{% endfor %}",
+    "{% for x in [] %}a{% else %}b{% endfor %}",
+    "{% for a, (b, c) in [(1, 'xy')] %}{{ c }}{% endfor %}",
     "{% set n = namespace(done=0) %}"
     "{% for x in xs if not n.done %}{{ x }}{% set n.done = x == 1 %}{% endfor %}",
     "{% for x in xs %}{% if x == 1 %}{% continue %}{% elif x == 2 %}{% break %}{% endif %}"
