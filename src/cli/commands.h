@@ -5,5 +5,6 @@
 namespace cairn {
 
 // Each command lives in its own NAME_command.cc, and fails by throwing.
+void run_pull(Arguments arguments);
 
 }  // namespace cairn

@@ -23,6 +23,7 @@ struct Command {
 std::vector<Command> commands() {
   return {
       // {"name", run_name, "Summary"},
+      {"pull", run_pull, "Download or convert a model"},
   };
 }
 

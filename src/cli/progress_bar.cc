@@ -1,0 +1,99 @@
+#include "cli/progress_bar.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+#include <utility>
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kBarWidth = 16;
+constexpr std::chrono::milliseconds kRedrawInterval(100);
+constexpr std::size_t kMebibyte = std::size_t{1} << 20;
+
+double mebibytes(std::size_t bytes) {
+  return static_cast<double>(bytes) / kMebibyte;
+}
+
+std::size_t terminal_columns() {
+  winsize size{};
+  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+// At most `width` bytes, without half a character.
+std::string_view shortened(std::string_view text, std::size_t width) {
+  while (width > 0 && width < text.size() && (text[width] & 0xC0) == 0x80) {
+    --width;
+  }
+  return text.substr(0, width);
+}
+
+// Unlike fmt::print, it does not throw when standard error is closed or full.
+void show(const std::string& text) {
+  std::fputs(text.c_str(), stderr);
+}
+
+}  // namespace
+
+ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) == 1) {}
+
+void ProgressBar::progress(std::string_view task, std::size_t done, std::size_t total) {
+  const Clock::time_point now = Clock::now();
+  if (task != task_ || done < first_done_) {
+    end_line();
+    task_ = task;
+    first_done_ = done;
+    shown_tenths_ = -1;
+    began_ = now;
+  }
+  const double fraction = done >= total ? 1 : mebibytes(done) / mebibytes(total);
+  const int tenths = static_cast<int>(fraction * 10);
+  const bool due = on_terminal_ && tenths < 10 && now - drawn_ >= kRedrawInterval;
+  if ((tenths == shown_tenths_ && !due) || (total < kMebibyte && done < total)) {
+    return;
+  }
+  shown_tenths_ = tenths;
+  drawn_ = now;
+  draw(done, total, fraction);
+}
+
+void ProgressBar::draw(std::size_t done, std::size_t total, double fraction) {
+  std::string figures =
+      fmt::format("{:3}% of {:.1f} MiB", static_cast<int>(fraction * 100), mebibytes(total));
+  const double seconds = std::chrono::duration<double>(drawn_ - began_).count();
+  if (seconds >= 1) {
+    figures += fmt::format(", {:.1f} MiB/s", mebibytes(done - first_done_) / seconds);
+  }
+  if (!on_terminal_) {
+    show(fmt::format("{}: {}\n", task_, figures));
+    return;
+  }
+  const std::string filled(static_cast<std::size_t>(fraction * kBarWidth), '#');
+  const std::string tail = fmt::format(" [{:-<{}}] {}", filled, kBarWidth, figures);
+  // A line that wraps cannot be redrawn.
+  const std::size_t width = terminal_columns() - 1;
+  const std::string line =
+      std::string(shortened(task_, width - std::min(width, tail.size()))) + tail;
+  show(fmt::format("\r{}\x1b[K", shortened(line, width)));
+  line_open_ = true;
+  if (done >= total) {
+    end_line();
+  }
+}
+
+void ProgressBar::notice(std::string_view message) {
+  end_line();
+  show(fmt::format("note: {}\n", message));
+}
+
+void ProgressBar::end_line() {
+  if (std::exchange(line_open_, false)) {
+    std::fputc('\n', stderr);
+  }
+}
+
+}  // namespace cairn

@@ -1,0 +1,29 @@
+#pragma once
+
+#include <openssl/types.h>
+
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace cairn {
+
+// A running checksum.
+class Digest {
+ public:
+  enum class Algorithm { kSha1, kSha256 };
+
+  explicit Digest(Algorithm algorithm);
+
+  void add(std::string_view bytes);
+  // In lower-case hexadecimal. Nothing may be added afterwards.
+  std::string finish();
+
+ private:
+  std::unique_ptr<EVP_MD_CTX, void (*)(EVP_MD_CTX*)> context_;
+};
+
+// A short folder name that stands for `text`.
+std::string fingerprint(std::string_view text);
+
+}  // namespace cairn

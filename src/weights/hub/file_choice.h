@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "weights/hub/listed_file.h"
+
+namespace cairn {
+
+// Which of a repository's or folder's models is wanted. With neither field it is the usual one.
+struct ModelWish {
+  std::string tag;   // Such as Q4_K_M, in any letter case.
+  std::string file;  // The path of a GGUF file. It overrides the tag.
+
+  bool is_specific() const { return !tag.empty() || !file.empty(); }
+};
+
+// The files that make up one model.
+struct FileChoice {
+  // A GGUF's parts in order, or a checkpoint that starts with config.json.
+  std::vector<ListedFile> files;
+  // What to convert a checkpoint to. Empty for a GGUF.
+  std::string quantization;
+};
+
+// Prefers a GGUF to a checkpoint, and among equals the earlier file.
+std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish);
+
+// The same, but throws kNotFound or kInvalidArgument, saying what `source` offers instead.
+FileChoice require_files(std::span<const ListedFile> files, const ModelWish& wish,
+                         std::string_view source);
+
+}  // namespace cairn

@@ -1,0 +1,81 @@
+#include "weights/hub/settings.h"
+
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+// Empty when it is not set.
+std::string variable(const char* name) {
+  const char* value = std::getenv(name);
+  return value != nullptr ? value : "";
+}
+
+// Tokens are often pasted with a line break.
+std::string trimmed(std::string text) {
+  text.erase(text.find_last_not_of(" \t\r\n") + 1);
+  return text.erase(0, text.find_first_not_of(" \t\r\n"));
+}
+
+// libcurl's default lies in the environment that built it, which lacks the certificates that an
+// administrator added to the system, and may be gone.
+std::string certificate_file() {
+  for (const char* name : {"CURL_CA_BUNDLE", "SSL_CERT_FILE"}) {
+    if (std::string path = variable(name); !path.empty()) {
+      return path;
+    }
+  }
+  for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
+                           "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
+    if (access(path, R_OK) == 0) {
+      return path;
+    }
+  }
+  return "";
+}
+
+}  // namespace
+
+HubSettings hub_settings(const std::string& token) {
+  HubSettings settings;
+  settings.endpoint = trimmed(variable("HF_ENDPOINT"));
+  if (settings.endpoint.empty()) {
+    settings.endpoint = "https://huggingface.co";
+  }
+  settings.endpoint.erase(settings.endpoint.find_last_not_of('/') + 1);
+  if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
+    fail(ErrorCode::kInvalidArgument, "HF_ENDPOINT must start with https:// or http://");
+  }
+  settings.token = trimmed(token.empty() ? variable("HF_TOKEN") : token);
+  if (std::ranges::any_of(settings.token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+    fail(ErrorCode::kInvalidArgument,
+         "the Hugging Face token holds a blank or an unusual character; copy it again");
+  }
+  settings.certificate_file = certificate_file();
+  settings.certificate_folder = variable("SSL_CERT_DIR");
+  const long seconds = std::strtol(variable("HF_HUB_DOWNLOAD_TIMEOUT").c_str(), nullptr, 10);
+  if (seconds > 0) {
+    settings.stall_seconds = std::min(seconds, 3600L);
+  }
+  return settings;
+}
+
+std::filesystem::path cache_folder() {
+  // The XDG specification says to ignore a relative path.
+  if (const std::filesystem::path base = variable("XDG_CACHE_HOME"); base.is_absolute()) {
+    return base / "cairn";
+  }
+  const std::filesystem::path home = variable("HOME");
+  if (!home.is_absolute()) {
+    fail(ErrorCode::kInvalidArgument,
+         "there is no place for downloads; set XDG_CACHE_HOME or HOME to an absolute path");
+  }
+  return home / ".cache" / "cairn";
+}
+
+}  // namespace cairn

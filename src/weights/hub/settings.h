@@ -1,0 +1,24 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+namespace cairn {
+
+// How to reach the hub.
+struct HubSettings {
+  std::string endpoint;  // Ends without a slash.
+  std::string token;
+  // Where either is empty, libcurl's own default applies.
+  std::string certificate_file;
+  std::string certificate_folder;
+  long stall_seconds = 60;
+};
+
+// From the environment, but for a `token` that is not empty. Throws kInvalidArgument.
+HubSettings hub_settings(const std::string& token);
+
+// $XDG_CACHE_HOME/cairn, or else ~/.cache/cairn. Throws kInvalidArgument when neither is known.
+std::filesystem::path cache_folder();
+
+}  // namespace cairn
