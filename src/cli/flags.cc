@@ -143,8 +143,9 @@ const Flags::Entry* Flags::find(std::string_view name) const {
   return nullptr;
 }
 
-// CLI11 cannot have both -c and -ctk, so every flag reaches it as "--long-name value".
-std::vector<std::string> Flags::normalise(Arguments arguments, std::map<std::string, std::string>& typed) const {
+// CLI11 cannot have both -c and -ctk, and rewrites values that look like lists. So every flag
+// reaches it as "--long-name N", where N is an index into `uses`.
+std::vector<std::string> Flags::normalise(Arguments arguments, std::vector<Use>& uses) const {
   std::vector<std::string> result;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string& argument = arguments[i];
@@ -161,15 +162,15 @@ std::vector<std::string> Flags::normalise(Arguments arguments, std::map<std::str
            command_);
     }
     result.push_back(long_name(entry->flag));
-    typed[result.back()] = name;
+    result.push_back(std::to_string(uses.size()));
     const bool has_next = i + 1 < arguments.size();
     if (equals != std::string::npos) {
-      result.push_back(argument.substr(equals + 1));
+      uses.push_back({name, argument.substr(equals + 1)});
     } else if (entry->kind == Kind::kSwitch) {
       const bool has_value = has_next && (to_bool(arguments[i + 1]) || arguments[i + 1] == "auto");
-      result.push_back(has_value ? arguments[++i] : "on");
+      uses.push_back({name, has_value ? arguments[++i] : "on"});
     } else if (has_next) {
-      result.push_back(arguments[++i]);
+      uses.push_back({name, arguments[++i]});
     } else {
       fail(ErrorCode::kInvalidArgument, "{} needs a value: {} {}", name, name, entry->value_name);
     }
@@ -201,8 +202,8 @@ bool Flags::parse(Arguments arguments) const {
     options.push_back(option);
   }
 
-  std::map<std::string, std::string> typed;
-  std::vector<std::string> reversed = normalise(arguments, typed);
+  std::vector<Use> uses;
+  std::vector<std::string> reversed = normalise(arguments, uses);
   std::ranges::reverse(reversed);
   try {
     app.parse(reversed);
@@ -219,9 +220,10 @@ bool Flags::parse(Arguments arguments) const {
     if (options[i]->empty()) {
       set_from_environment(entry.flag, entry.set);
     }
-    for (const std::string& value : options[i]->results()) {
-      const std::string name = options[i]->get_name();
-      set_from(typed.contains(name) ? typed[name] : name, entry.set, value);
+    for (const std::string& result : options[i]->results()) {
+      const Use use = entry.kind == Kind::kPositional ? Use{entry.flag.names, result}
+                                                      : uses.at(std::stoul(result));
+      set_from(use.name, entry.set, use.value);
     }
   }
   return true;

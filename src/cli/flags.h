@@ -3,7 +3,6 @@
 #include <charconv>
 #include <functional>
 #include <limits>
-#include <map>
 #include <span>
 #include <string>
 #include <string_view>
@@ -96,10 +95,14 @@ class Flags {
     Setter set;
   };
 
+  // A flag as it was typed.
+  struct Use {
+    std::string name;
+    std::string value;
+  };
+
   const Entry* find(std::string_view name) const;
-  // Notes in `typed` how the user spelt each long name.
-  std::vector<std::string> normalise(Arguments arguments,
-                                     std::map<std::string, std::string>& typed) const;
+  std::vector<std::string> normalise(Arguments arguments, std::vector<Use>& uses) const;
 
   std::string command_;
   std::string summary_;
