@@ -46,6 +46,12 @@ struct Timings {
   std::size_t decode_steps() const { return generated_tokens > 0 ? generated_tokens - 1 : 0; }
   double prompt_per_second() const { return rate(computed_prompt_tokens(), prompt_time); }
   double generated_per_second() const { return rate(decode_steps(), generation_time); }
+  // For logs.
+  std::string summary() const {
+    return fmt::format("{} tokens cached, {} read at {:.1f}/s, {} written at {:.1f}/s",
+                       cached_tokens, computed_prompt_tokens(), prompt_per_second(),
+                       generated_tokens, generated_per_second());
+  }
 
  private:
   static double rate(std::size_t count, Milliseconds time) {

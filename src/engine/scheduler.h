@@ -48,7 +48,7 @@ class Scheduler {
   EngineOptions options_;
   PagePool pool_;
   std::list<Job> waiting_;
-  std::list<Job> running_;            // The oldest first.
+  std::list<Job> running_;           // The oldest first.
   std::vector<SequenceState> kept_;  // See Request::keep_prefix. The shortest first.
 };
 

@@ -74,7 +74,9 @@ Logprobs compute_logprobs(std::span<const float> logits, Token chosen, std::size
     sum += std::exp(logit - highest);
   }
   const double log_sum = std::log(sum);
-  const auto to_logprob = [&](float logit) { return static_cast<float>(logit - highest - log_sum); };
+  const auto to_logprob = [&](float logit) {
+    return static_cast<float>(logit - highest - log_sum);
+  };
   result.chosen = {chosen, to_logprob(logits[static_cast<std::size_t>(chosen)])};
   for (ScoredToken& entry : result.top) {
     entry.score = to_logprob(entry.score);

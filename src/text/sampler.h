@@ -12,7 +12,8 @@
 
 namespace cairn {
 
-// Chooses the tokens of one answer. The tokenizer must outlive it; one thread at a time may call it.
+// Chooses the tokens of one answer. The tokenizer must outlive it; one thread at a time may call
+// it.
 //
 // Listing a large vocabulary for libllama would cost more than a small model's layer. Where the
 // options allow, only the highest logits and the tokens with a bias or penalty are listed, which

@@ -1,0 +1,86 @@
+#include "server/answer_fields.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <limits>
+#include <vector>
+
+namespace cairn {
+namespace {
+
+// A double holds a float exactly, so every digit is printed. JSON has no infinity.
+double exact(float value) {
+  return std::max(value, std::numeric_limits<float>::lowest());
+}
+
+double milliseconds_each(double per_second) {
+  return per_second > 0 ? 1000 / per_second : 0;
+}
+
+Json scored_token_json(const ScoredToken& entry, const Tokenizer& tokenizer) {
+  const std::string piece = tokenizer.piece(entry.token);
+  return {{"id", entry.token},
+          {"token", piece},
+          {"bytes", std::vector<unsigned char>(piece.begin(), piece.end())},
+          {"logprob", exact(entry.score)}};
+}
+
+}  // namespace
+
+Json timings_json(const Timings& timings) {
+  return {{"cache_n", timings.cached_tokens},
+          {"prompt_n", timings.computed_prompt_tokens()},
+          {"prompt_ms", timings.prompt_time.count()},
+          {"prompt_per_token_ms", milliseconds_each(timings.prompt_per_second())},
+          {"prompt_per_second", timings.prompt_per_second()},
+          {"predicted_n", timings.generated_tokens},
+          {"predicted_ms", timings.generation_time.count()},
+          {"predicted_per_token_ms", milliseconds_each(timings.generated_per_second())},
+          {"predicted_per_second", timings.generated_per_second()}};
+}
+
+Json usage_json(const Timings& timings) {
+  return {{"prompt_tokens", timings.prompt_tokens},
+          {"completion_tokens", timings.generated_tokens},
+          {"total_tokens", timings.prompt_tokens + timings.generated_tokens},
+          {"prompt_tokens_details", {{"cached_tokens", timings.cached_tokens}}}};
+}
+
+Json logprobs_json(std::span<const Logprobs> logprobs, const Tokenizer& tokenizer) {
+  Json list = Json::array();
+  for (const Logprobs& position : logprobs) {
+    Json entry = scored_token_json(position.chosen, tokenizer);
+    Json& top = entry["top_logprobs"] = Json::array();
+    for (const ScoredToken& other : position.top) {
+      top.push_back(scored_token_json(other, tokenizer));
+    }
+    list.push_back(std::move(entry));
+  }
+  return list;
+}
+
+Json settings_json(const Request& request) {
+  const SamplingOptions& sampling = request.sampling;
+  const Json limit = request.max_tokens == Request::kNoLimit ? Json(-1) : Json(request.max_tokens);
+  Json settings = {{"seed", sampling.seed},
+                   {"n_predict", limit},
+                   {"max_tokens", limit},
+                   {"stop", request.stop_strings},
+                   {"n_probs", request.top_logprobs.value_or(0)},
+                   {"ignore_eos", sampling.ignore_eos},
+                   {"grammar", sampling.grammar},
+                   {"dry_sequence_breakers", sampling.dry_sequence_breakers}};
+  for (const SamplingField& field : sampling_fields()) {
+    const double value = field.get(sampling);
+    const bool is_real = std::holds_alternative<float SamplingOptions::*>(field.member);
+    settings[field.name] = is_real ? Json(value) : Json(static_cast<std::int64_t>(value));
+  }
+  Json& stages = settings["samplers"] = Json::array();
+  for (const SamplerStage stage : sampling.stages) {
+    stages.push_back(stage_name(stage));
+  }
+  return settings;
+}
+
+}  // namespace cairn

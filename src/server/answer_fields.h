@@ -1,0 +1,18 @@
+#pragma once
+
+#include <span>
+
+#include "engine/request.h"
+#include "server/json_fields.h"
+#include "text/tokenizer.h"
+
+namespace cairn {
+
+// The members that responses of every dialect share.
+Json timings_json(const Timings& timings);
+Json usage_json(const Timings& timings);
+Json logprobs_json(std::span<const Logprobs> logprobs, const Tokenizer& tokenizer);
+// A request's settings under the names of its fields.
+Json settings_json(const Request& request);
+
+}  // namespace cairn

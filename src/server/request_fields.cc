@@ -1,0 +1,223 @@
+#include "server/request_fields.h"
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+#include <charconv>
+#include <limits>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+// Each is searched for after every token, on the thread that all requests share.
+constexpr std::size_t kMostStrings = 256;
+
+// A field that asks for something Cairn lacks, unless it is null, false, empty or harmless.
+struct LackingField {
+  std::string_view name;
+  std::string_view feature;
+  std::array<std::string_view, 2> harmless = {};  // As JSON text.
+};
+
+constexpr auto kLackingFields = std::to_array<LackingField>({
+    {"tools", "tool calls"},
+    {"functions", "tool calls"},
+    {"tool_choice", "tool calls", {R"("none")", R"("auto")"}},
+    {"function_call", "tool calls", {R"("none")", R"("auto")"}},
+    {"response_format", "structured output", {R"({"type":"text"})"}},
+    {"grammar_lazy", "lazy grammars"},
+    {"n", "several choices", {"1"}},
+    {"n_cmpl", "several choices", {"1"}},
+    {"best_of", "several choices", {"1"}},
+    {"echo", "echoing the prompt"},
+    {"suffix", "filling in the middle"},
+    {"modalities", "output other than text", {R"(["text"])"}},
+    {"audio", "audio"},
+    {"image_data", "images"},
+    {"lora", "LoRA adapters"},
+    {"post_sampling_probs", "probabilities after sampling"},
+    {"n_indent", "stopping by indentation", {"0"}},
+    {"t_max_predict_ms", "a time limit", {"0", "-1"}},
+    {"response_fields", "choosing the response's fields"},
+    {"return_progress", "progress events"},
+    {"reasoning_format", "separating the reasoning", {R"("none")"}},
+    {"reasoning_budget_tokens", "a reasoning budget", {"-1"}},
+    {"thinking_budget_tokens", "a reasoning budget", {"-1"}},
+});
+
+[[noreturn]] void refuse(std::string_view name, std::string_view feature) {
+  fail(ErrorCode::kUnsupported, "'{}' asks for {}, which Cairn does not support; leave it out",
+       name, feature);
+}
+
+void refuse_lacking_fields(const JsonFields& fields) {
+  for (const LackingField& field : kLackingFields) {
+    const Json* value = fields.find(field.name);
+    if (value == nullptr || value->empty()) {
+      continue;
+    }
+    const std::string text = json_text(*value);
+    if (text != "false" && text != R"("")" && std::ranges::count(field.harmless, text) == 0) {
+      refuse(field.name, field.feature);
+    }
+  }
+  // For these two an empty object still asks for the feature.
+  if (fields.find("json_schema") != nullptr) {
+    refuse("json_schema", "structured output");
+  }
+  if (fields.find("web_search_options") != nullptr) {
+    refuse("web_search_options", "searching the web");
+  }
+}
+
+// Puts the field's name before what `read` throws.
+template <class Read>
+void read_field(std::string_view name, const Read& read) {
+  try {
+    read();
+  } catch (const Error& error) {
+    fail(error.code(), "'{}': {}", name, error.what());
+  }
+}
+
+Token read_id(const Json& value, std::string_view name, const Tokenizer& tokenizer) {
+  if (!value.is_number_integer() || value.get<std::uint64_t>() >= tokenizer.size()) {
+    fail_field(name, fmt::format("text, or ids from 0 to {}", tokenizer.size() - 1), value);
+  }
+  return value.get<Token>();
+}
+
+// `target` is an id or a text, and `amount` a number or false, which bans it.
+void add_bias(const Json& target, const Json& amount, const Tokenizer& tokenizer,
+              std::vector<ScoredToken>& biases) {
+  if (!amount.is_number() && amount != Json(false)) {
+    fail_field("logit_bias", "a number or false for each entry", amount);
+  }
+  constexpr double kLargest = std::numeric_limits<float>::max();
+  const float bias = amount.is_number()
+                         ? static_cast<float>(std::clamp(amount.get<double>(), -kLargest, kLargest))
+                         : -std::numeric_limits<float>::infinity();
+  if (!target.is_string()) {
+    biases.push_back({read_id(target, "logit_bias", tokenizer), bias});
+    return;
+  }
+  for (const Token token : tokenizer.encode(MarkedText::from_request(target.get<std::string>()))) {
+    biases.push_back({token, bias});
+  }
+}
+
+// JSON's keys are strings, so there a number stands for an id.
+Json id_or_text(const std::string& key) {
+  std::int64_t id = 0;
+  const char* end = key.data() + key.size();
+  const auto result = std::from_chars(key.data(), end, id);
+  return result.ec == std::errc() && result.ptr == end ? Json(id) : Json(key);
+}
+
+std::vector<ScoredToken> read_logit_bias(const Json& value, const Tokenizer& tokenizer) {
+  std::vector<ScoredToken> biases;
+  for (auto entry = value.begin(); entry != value.end(); ++entry) {
+    if (value.is_object()) {
+      add_bias(id_or_text(entry.key()), *entry, tokenizer, biases);
+    } else if (entry->is_array() && entry->size() == 2) {
+      add_bias(entry->front(), entry->back(), tokenizer, biases);
+    } else {
+      fail_field("logit_bias", "an object or a list of pairs", value);
+    }
+  }
+  return biases;
+}
+
+void read_strings(const JsonFields& fields, std::string_view name,
+                  std::vector<std::string>& target) {
+  target = fields.texts(name).value_or(target);
+  if (target.size() > kMostStrings) {
+    fail(ErrorCode::kInvalidArgument, "'{}' has {} strings; send at most {}", name, target.size(),
+         kMostStrings);
+  }
+}
+
+void read_stages(const JsonFields& fields, std::vector<SamplerStage>& stages) {
+  const std::optional<std::vector<std::string>> names = fields.texts("samplers");
+  if (!names) {
+    return;
+  }
+  read_field("samplers", [&] {
+    if (fields.required("samplers").is_string()) {
+      stages = stages_lettered(names->front());
+    } else {
+      stages.resize(names->size());
+      std::ranges::transform(*names, stages.begin(), stage_named);
+    }
+  });
+}
+
+void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, SamplingOptions& options) {
+  for (const SamplingField& field : sampling_fields()) {
+    if (const std::optional<double> value = fields.number(field.name)) {
+      read_field(field.name, [&] { field.set(options, *value); });
+    }
+  }
+  // As in llama.cpp only the low 32 bits count, so -1 is the random seed.
+  options.seed = static_cast<std::uint32_t>(
+      fields.integer("seed", std::numeric_limits<std::int64_t>::min()).value_or(options.seed));
+  options.ignore_eos = fields.boolean("ignore_eos", options.ignore_eos);
+  options.grammar = fields.text("grammar").value_or(options.grammar);
+  read_strings(fields, "dry_sequence_breakers", options.dry_sequence_breakers);
+  read_stages(fields, options.stages);
+  if (const Json* bias = fields.find("logit_bias")) {
+    options.logit_bias = read_logit_bias(*bias, tokenizer);
+  }
+}
+
+}  // namespace
+
+Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer) {
+  refuse_lacking_fields(fields);
+  Request request = std::move(defaults);
+  read_sampling(fields, tokenizer, request.sampling);
+  read_strings(fields, "stop", request.stop_strings);
+  // The later name wins.
+  for (const std::string_view name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
+    if (const std::int64_t limit = fields.integer(name, -2).value_or(-1); limit >= 0) {
+      request.max_tokens = static_cast<std::size_t>(limit);
+    }
+  }
+  if (const std::int64_t count = fields.integer("n_probs", 0, kMostTopLogprobs).value_or(0)) {
+    request.top_logprobs = static_cast<std::size_t>(count);
+  }
+  return request;
+}
+
+std::vector<Token> read_tokens(const JsonFields& fields, std::string_view name,
+                               const Tokenizer& tokenizer, TokenReading reading) {
+  const Json* value = &fields.required(name);
+  if (value->is_array() && value->size() == 1 && value->front().is_array()) {
+    value = &value->front();  // A batch of one.
+  }
+  if (!value->is_string() && !value->is_array()) {
+    fail_field(name, "a string or a list of ids", *value);
+  }
+  if (name == "prompt" && value->size() > 1 &&
+      std::none_of(value->begin(), value->end(), [](auto& part) { return part.is_number(); })) {
+    fail(ErrorCode::kUnsupported, "'prompt' lists several prompts; send each in its own request");
+  }
+  std::vector<Token> tokens;
+  for (const Json& part : *value) {  // Iterating over a lone string visits it.
+    if (!part.is_string()) {
+      tokens.push_back(read_id(part, name, tokenizer));
+      continue;
+    }
+    MarkedText text;
+    text.append(part.get_ref<const std::string&>(), reading.parse_control);
+    const std::vector<Token> more =
+        reading.add_bos && tokens.empty() ? tokenizer.encode_prompt(text) : tokenizer.encode(text);
+    tokens.insert(tokens.end(), more.begin(), more.end());
+  }
+  return tokens;
+}
+
+}  // namespace cairn

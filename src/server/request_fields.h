@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstdint>
+#include <string_view>
+#include <vector>
+
+#include "engine/request.h"
+#include "server/json_fields.h"
+#include "text/tokenizer.h"
+
+namespace cairn {
+
+// Each one costs memory for every token of the answer.
+inline constexpr std::int64_t kMostTopLogprobs = 1000;
+
+// `defaults` with the sampling, limit and stop fields that all completion routes share. Throws
+// kInvalidArgument, or kUnsupported for a field that asks for something Cairn lacks.
+Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer);
+
+// The field `name`, which holds a string or a list of ids and strings. Its caller wrote the whole
+// text, so with `parse_control` it yields control tokens, and with `add_bos` a leading string gets
+// the model's beginning token.
+struct TokenReading {
+  bool parse_control = true;
+  bool add_bos = true;
+};
+std::vector<Token> read_tokens(const JsonFields& fields, std::string_view name,
+                               const Tokenizer& tokenizer, TokenReading reading = {});
+
+}  // namespace cairn

@@ -1,0 +1,34 @@
+#pragma once
+
+#include <ctime>
+#include <string>
+#include <vector>
+
+#include "engine/engine.h"
+#include "program/program.h"
+#include "server/chat_prompter.h"
+#include "server/route.h"
+#include "text/tokenizer.h"
+#include "weights/model_file.h"
+
+namespace cairn {
+
+// The model that the routes serve. Every connection's thread shares it, and it must outlive them.
+struct Service {
+  const ModelFile& file;
+  const Program& program;
+  const Tokenizer& tokenizer;
+  const ChatPrompter& chat;
+  Engine& engine;
+  std::string model_name;
+  Request defaults;  // For the fields that a request leaves out.
+  std::time_t started = std::time(nullptr);
+};
+
+inline constexpr const char* kBuildName = "cairn-" CAIRN_VERSION;
+
+// One function for each API dialect.
+void add_openai_routes(const Service& service, std::vector<Route>& routes);
+void add_llama_routes(const Service& service, std::vector<Route>& routes);
+
+}  // namespace cairn
