@@ -22,7 +22,8 @@ struct Command {
 
 std::vector<Command> commands() {
   return {
-      // {"name", run_name, "Summary"},
+      {"serve", run_serve, "Serve a model over HTTP"},
+      {"chat", run_chat, "Talk to a model in the terminal"},
       {"pull", run_pull, "Download or convert a model"},
   };
 }

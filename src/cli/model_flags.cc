@@ -58,9 +58,9 @@ void add_source_flags(Flags& flags, ModelSource& source) {
   flags.group("Model");
   flags.add({"-m,--model", "A GGUF file, or a folder of safetensors", "LLAMA_ARG_MODEL"}, "PATH",
             source.path);
-  flags.add({"-hf,-hfr,--hf-repo", "A Hugging Face repository, downloaded once",
-             "LLAMA_ARG_HF_REPO"},
-            "OWNER/NAME[:QUANT]", source.repo);
+  flags.add(
+      {"-hf,-hfr,--hf-repo", "A Hugging Face repository, downloaded once", "LLAMA_ARG_HF_REPO"},
+      "OWNER/NAME[:QUANT]", source.repo);
   flags.add({"-hff,--hf-file", "One file of that repository", "LLAMA_ARG_HF_FILE"}, "FILE",
             source.file);
   flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
@@ -74,8 +74,9 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
   flags.add({"-c,--ctx-size", "The most tokens in one sequence (default: the model's own)",
              "LLAMA_ARG_CTX_SIZE"},
             "N", count_or_default(options.context, kLongestContext));
-  flags.add({"-t,--threads", "Threads (default: the physical cores available)", "LLAMA_ARG_THREADS"},
-            "N", count_or_default(options.cpu.threads, 1024));
+  flags.add(
+      {"-t,--threads", "Threads (default: the physical cores available)", "LLAMA_ARG_THREADS"}, "N",
+      count_or_default(options.cpu.threads, 1024));
   flags.add({"-b,--batch-size", "An upper limit for -ub (default: 2048)", "LLAMA_ARG_BATCH"}, "N",
             options.batch, 1, kLongestContext);
   flags.add({"-ub,--ubatch-size", "The most tokens in one step (default: 512)", "LLAMA_ARG_UBATCH"},
@@ -91,10 +92,10 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
             "TYPE", check_cache_type);
   flags.add({"-ctv,--cache-type-v", "The type of cached values: f16", "LLAMA_ARG_CACHE_TYPE_V"},
             "TYPE", check_cache_type);
-  flags.add({"-ngl,--gpu-layers,--n-gpu-layers",
-             "The most layers to put on a GPU; Cairn runs them all on the CPU",
-             "LLAMA_ARG_N_GPU_LAYERS"},
-            "N", check_gpu_layers);
+  flags.add(
+      {"-ngl,--gpu-layers,--n-gpu-layers",
+       "The most layers to put on a GPU; Cairn runs them all on the CPU", "LLAMA_ARG_N_GPU_LAYERS"},
+      "N", check_gpu_layers);
   flags.add({"--cpu-isa", "An instruction set such as AVX2 (default: the best available)",
              "LLAMA_ARG_CPU_ISA"},
             "NAME", options.cpu.instruction_set);

@@ -1,0 +1,179 @@
+#include <spdlog/spdlog.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <cstdio>
+#include <iostream>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "cli/generation_flags.h"
+#include "cli/loaded_model.h"
+#include "cli/stop_signal.h"
+#include "cli/text_file.h"
+#include "text/utf8.h"
+
+namespace cairn {
+namespace {
+
+struct ChatCommandOptions {
+  std::optional<std::string> prompt;
+  std::optional<std::string> system_prompt;
+  bool show_timings = false;
+  ModelOptions model;
+  GenerationOptions generation;
+};
+
+void add_chat_flags(Flags& flags, ChatCommandOptions& options) {
+  flags.group("Chat");
+  flags.add({"-p,--prompt", "Answer this message and exit"}, "TEXT",
+            [&](const std::string& text) { options.prompt = text; });
+  flags.add({"-f,--file", "The same, from a file"}, "PATH",
+            [&](const std::string& path) { options.prompt = read_text_file(path); });
+  flags.add({"-sys,--system-prompt", "A system message"}, "TEXT",
+            [&](const std::string& text) { options.system_prompt = text; });
+  flags.add({"-sysf,--system-prompt-file", "The same, from a file"}, "PATH",
+            [&](const std::string& path) { options.system_prompt = read_text_file(path); });
+  flags.add_switch({"--show-timings", "Log token counts and speeds after each answer"},
+                   options.show_timings);
+  flags.add_switch({"-cnv,--conversation,-st,--single-turn,--simple-io,--no-display-prompt", ""},
+                   [](const std::string& /*value*/) {});
+}
+
+// A conversation whose answers go to standard output as they come.
+class Conversation {
+ public:
+  Conversation(const ChatCommandOptions& options, LoadedModel& model)
+      : options_(&options),
+        model_(&model),
+        prompter_(options.generation.chat, model.file.metadata(), model.tokenizer),
+        defaults_(options.generation.defaults(model.file.metadata(), model.tokenizer)) {
+    clear();
+  }
+
+  void clear() {
+    messages_.clear();
+    if (options_->system_prompt) {
+      messages_.push_back({"system", repair_utf8(*options_->system_prompt)});
+    }
+  }
+
+  // When this throws, the conversation is as it was.
+  void answer(const std::string& text) {
+    std::vector<ChatMessage> messages = messages_;
+    messages.push_back({"user", repair_utf8(text)});
+    messages.push_back({"assistant", print_answer(make_request(messages))});
+    messages_ = std::move(messages);
+  }
+
+ private:
+  Request make_request(std::span<const ChatMessage> messages) const {
+    Request request = defaults_;
+    request.prompt = model_->tokenizer.encode_prompt(prompter_.render(messages, true));
+    // Some templates rewrite an answer once it is history, so a state is kept from before it.
+    const std::vector<Token> history =
+        model_->tokenizer.encode_prompt(prompter_.render(messages, false));
+    request.keep_prefix = std::ranges::mismatch(history, request.prompt).in1 - history.begin();
+    return request;
+  }
+
+  std::string print_answer(Request request) const {
+    StopSignal interrupt({SIGINT});
+    Generation generation = model_->engine.submit(std::move(request));
+    std::string text;
+    Answer part;
+    while (!part.stop && !interrupt.take()) {
+      part = generation.take(Await::kNextPart, std::chrono::milliseconds(50)).value_or(Answer());
+      text += part.text;
+      fmt::print("{}", part.text);
+      std::fflush(stdout);
+    }
+    fmt::print("\n");
+    std::fflush(stdout);
+    if (part.stop == StopReason::kContextFull) {
+      spdlog::warn("the answer was cut at the end of the context; raise -c");
+    }
+    if (part.stop && options_->show_timings) {
+      spdlog::info("{}", part.timings.summary());
+    }
+    return text;
+  }
+
+  const ChatCommandOptions* options_;
+  LoadedModel* model_;
+  ChatPrompter prompter_;
+  Request defaults_;
+  std::vector<ChatMessage> messages_;
+};
+
+// A line, joined with the next while it ends in a backslash.
+std::optional<std::string> read_message() {
+  std::optional<std::string> message;
+  for (std::string line; std::getline(std::cin, line);) {
+    line.erase(0, line.starts_with("\xEF\xBB\xBF") ? 3 : 0);
+    line.resize(line.size() - (line.ends_with('\r') ? 1 : 0));
+    message = message.value_or("") + line;
+    if (!line.ends_with('\\')) {
+      break;
+    }
+    message->back() = '\n';
+  }
+  return message;
+}
+
+void converse(Conversation& conversation) {
+  const bool at_terminal = isatty(STDIN_FILENO) != 0;
+  if (at_terminal) {
+    fmt::print(stderr, "Ctrl-C stops an answer, /clear starts over, and /exit or Ctrl-D leaves.\n");
+  }
+  while (true) {
+    std::fputs(at_terminal ? "\n> " : "", stderr);
+    const std::optional<std::string> message = read_message();
+    if (!message || message == "/exit") {
+      return;
+    }
+    try {
+      if (message == "/clear") {
+        conversation.clear();
+      } else if (message->find_first_not_of(" \t\n") != std::string::npos) {
+        conversation.answer(*message);
+      }
+    } catch (const Error& error) {
+      // A person can try again; a script must not go on as if it had been answered.
+      if (!at_terminal) {
+        throw;
+      }
+      const bool is_full = error.code() == ErrorCode::kContextOverflow;
+      fmt::print(stderr, "error: {}{}\n", error.what(), is_full ? " /clear starts over." : "");
+    }
+  }
+}
+
+}  // namespace
+
+void run_chat(Arguments arguments) {
+  ChatCommandOptions options;
+  Flags flags("chat", "Talk to a model in the terminal.",
+              {"cairn chat", "cairn chat -m model.gguf -sys 'Answer in French.'",
+               "cairn chat -hf Qwen/Qwen3-0.6B -p 'What is a cairn?' -n 100 --reasoning off"});
+  add_chat_flags(flags, options);
+  add_model_flags(flags, options.model);
+  add_generation_flags(flags, options.generation);
+  if (!flags.parse(arguments)) {
+    return;
+  }
+
+  LoadedModel model(options.model);
+  Conversation conversation(options, model);
+  if (options.prompt) {
+    conversation.answer(*options.prompt);
+  } else {
+    converse(conversation);
+  }
+}
+
+}  // namespace cairn

@@ -1,0 +1,129 @@
+#include <spdlog/spdlog.h>
+
+#include <csignal>
+#include <cstdio>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "cli/foreign_flags.h"
+#include "cli/generation_flags.h"
+#include "cli/loaded_model.h"
+#include "cli/stop_signal.h"
+#include "cli/text_file.h"
+#include "server/http_server.h"
+#include "server/service.h"
+
+namespace cairn {
+namespace {
+
+struct ServeOptions {
+  HttpOptions http;
+  std::string alias;
+  ModelOptions model;
+  GenerationOptions generation;
+};
+
+// A key that was meant but is blank, as from an unset shell variable, must not open the server.
+void add_keys(const std::vector<std::string>& keys, HttpOptions& http) {
+  if (keys.empty()) {
+    fail(ErrorCode::kInvalidArgument, "it holds no key; give one, or leave the flag out");
+  }
+  http.api_keys.insert(http.api_keys.end(), keys.begin(), keys.end());
+}
+
+void add_server_flags(Flags& flags, ServeOptions& options) {
+  HttpOptions& http = options.http;
+  bool& prefill = options.generation.chat.prefill_assistant;
+  flags.group("Server");
+  flags.add({"--host", "The address to listen on (default: 127.0.0.1)", "LLAMA_ARG_HOST"}, "HOST",
+            http.host);
+  flags.add({"--port", "The port; 0 takes any free one (default: 8080)", "LLAMA_ARG_PORT"}, "PORT",
+            http.port, 0, 65535);
+  flags.add({"--api-key", "Keys, separated by commas, of which a request needs one",
+             "LLAMA_ARG_API_KEY,LLAMA_API_KEY"},
+            "KEYS", [&](const std::string& value) { add_keys(split_list(value), http); });
+  flags.add(
+      {"--api-key-file", "A file with one key a line", "LLAMA_ARG_API_KEY_FILE"}, "PATH",
+      [&](const std::string& path) { add_keys(split_list(read_text_file(path), '\n'), http); });
+  flags.add({"-a,--alias", "The model's name in the API (default: its file's)", "LLAMA_ARG_ALIAS"},
+            "NAME", options.alias);
+  flags.add({"-to,--timeout", "How long a read from or write to a client may take (default: 600)",
+             "LLAMA_ARG_TIMEOUT"},
+            "SECONDS", [&](const std::string& value) {
+              http.timeout = std::chrono::seconds(parse_number<int>(value, 1, 1000000));
+            });
+  flags.add_switch({"--prefill-assistant",
+                    "on or off: continue a final assistant message "
+                    "(default: on)",
+                    "LLAMA_ARG_PREFILL_ASSISTANT"},
+                   prefill);
+  flags.add_switch({"--no-prefill-assistant", "", "LLAMA_ARG_NO_PREFILL_ASSISTANT"},
+                   [&](const std::string& value) { prefill = !parse_bool(value); });
+  add_foreign_server_flags(flags);
+}
+
+bool is_loopback(const std::string& host) {
+  return host.starts_with("127.") || host == "::1" || host == "localhost";
+}
+
+void print_what_to_try(const std::string& name, const std::string& url, bool needs_key) {
+  fmt::print(R"(Serving {0} at {1}
+
+Try:
+  curl {1}/v1/chat/completions{2} \
+    -d '{{"messages": [{{"role": "user", "content": "What is a cairn?"}}], "max_tokens": 100}}'
+
+or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
+)",
+             name, url, needs_key ? " -H 'Authorization: Bearer KEY'" : "");
+  std::fflush(stdout);
+}
+
+}  // namespace
+
+void run_serve(Arguments arguments) {
+  ServeOptions options;
+  Flags flags("serve", "Serve a model through OpenAI's and llama-server's HTTP APIs.",
+              {"cairn serve", "cairn serve -m model.gguf -c 8192 --port 9000",
+               "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret"});
+  add_server_flags(flags, options);
+  add_model_flags(flags, options.model);
+  add_generation_flags(flags, options.generation);
+  if (!flags.parse(arguments)) {
+    return;
+  }
+
+  HttpServer server(options.http);
+  const bool needs_key = !options.http.api_keys.empty();
+  if (!needs_key && !is_loopback(options.http.host)) {
+    spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.http.host);
+  }
+
+  LoadedModel model(options.model);
+  const ChatPrompter chat(options.generation.chat, model.file.metadata(), model.tokenizer);
+  const Service service{
+      .file = model.file,
+      .program = model.program,
+      .tokenizer = model.tokenizer,
+      .chat = chat,
+      .engine = model.engine,
+      .model_name = options.alias.empty() ? model.file.path().filename().string() : options.alias,
+      .defaults = options.generation.defaults(model.file.metadata(), model.tokenizer)};
+  std::vector<Route> routes;
+  add_openai_routes(service, routes);
+  add_llama_routes(service, routes);
+  spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model.program.architecture,
+               model.backend->description(), model.engine_options.context,
+               model.engine_options.parallel);
+
+  StopSignal stop({SIGINT, SIGTERM});
+  const std::string url = server.url();
+  server.serve(std::move(routes), [&] {
+    print_what_to_try(service.model_name, url, needs_key);
+    stop.wait();
+    spdlog::info("stopping");
+  });
+}
+
+}  // namespace cairn

@@ -1,0 +1,45 @@
+#include "cli/stop_signal.h"
+
+#include <semaphore.h>
+
+namespace cairn {
+namespace {
+
+// A handler can reach only a global, and posting is among the few things that it may do.
+sem_t arrivals;
+
+void note_arrival(int /*signal*/) {
+  sem_post(&arrivals);
+}
+
+}  // namespace
+
+StopSignal::StopSignal(std::initializer_list<int> signals) {
+  sem_init(&arrivals, 0, 0);
+  struct sigaction action = {};
+  action.sa_handler = note_arrival;
+  action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
+  for (const int signal : signals) {
+    struct sigaction previous = {};
+    sigaction(signal, &action, &previous);
+    replaced_.emplace_back(signal, previous);
+  }
+}
+
+StopSignal::~StopSignal() {
+  for (const auto& [signal, previous] : replaced_) {
+    sigaction(signal, &previous, nullptr);
+  }
+  sem_destroy(&arrivals);
+}
+
+bool StopSignal::take() {
+  return sem_trywait(&arrivals) == 0;
+}
+
+void StopSignal::wait() {
+  while (sem_wait(&arrivals) != 0) {
+  }
+}
+
+}  // namespace cairn

@@ -1,0 +1,40 @@
+#include "cli/text_file.h"
+
+#include <array>
+#include <cerrno>
+#include <cstdio>
+#include <cstring>
+#include <memory>
+#include <string_view>
+
+#include "base/error.h"
+
+namespace cairn {
+
+std::string read_text_file(const std::string& path) {
+  const auto close = [](std::FILE* file) { std::fclose(file); };
+  const std::unique_ptr<std::FILE, decltype(close)> file(std::fopen(path.c_str(), "rb"));
+  std::string bytes;
+  std::array<char, 4096> block{};
+  while (file && std::feof(file.get()) == 0 && std::ferror(file.get()) == 0) {
+    bytes.append(block.data(), std::fread(block.data(), 1, block.size(), file.get()));
+  }
+  if (!file || std::ferror(file.get()) != 0) {
+    fail(ErrorCode::kIo, "cannot read {} ({}); check the path", path, std::strerror(errno));
+  }
+  if (bytes.find('\0') != std::string::npos) {
+    fail(ErrorCode::kInvalidArgument, "{} is not UTF-8 text; save it as UTF-8", path);
+  }
+
+  constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
+  std::string text;
+  for (std::size_t at = bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
+       at < bytes.size(); ++at) {
+    if (bytes[at] != '\r' || bytes[at + 1] != '\n') {
+      text += bytes[at];
+    }
+  }
+  return text;
+}
+
+}  // namespace cairn
