@@ -1,13 +1,16 @@
 """Fixtures for the black-box tests, which run the built programs as a user would."""
 
+import functools
 import os
 import subprocess
 from pathlib import Path
 
 import pytest
+from running_server import RunningServer
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 CAIRN = BUILD / "bin" / "cairn"
+TRAINED_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 def clean_environment(extra=None):
@@ -31,3 +34,51 @@ def cairn():
         )
 
     return run
+
+
+@pytest.fixture(scope="session")
+def generated_model(tmp_path_factory):
+    """The path of a model with random weights, in a shape that generate_model knows."""
+    folder = tmp_path_factory.mktemp("generated")
+
+    @functools.cache
+    def generate(shape="tiny-llama", weights="Q8_0"):
+        path = folder / f"{shape}-{weights}.gguf"
+        subprocess.run([BUILD / "tests" / "generate_model", shape, weights, path], check=True)
+        return path
+
+    return generate
+
+
+@pytest.fixture(scope="session")
+def trained_model(cairn):
+    """The path of a small trained model, which is downloaded once into the user's cache."""
+    result = cairn("pull", TRAINED_REPOSITORY, timeout=1800)
+    if result.returncode != 0 and "error: cannot get " in result.stderr:
+        pytest.skip(f"{TRAINED_REPOSITORY} cannot be downloaded: {result.stderr.strip()}")
+    assert result.returncode == 0, result.stderr
+    return Path(result.stdout.splitlines()[-1])
+
+
+@pytest.fixture(scope="module")
+def serve(generated_model, tmp_path_factory):
+    """Starts `cairn serve ARGUMENTS...` on a free port, until the end of the test's module."""
+    servers = []
+
+    def start(*arguments, model=None, env=None):
+        flags = ["-m", model or generated_model(), "--port", 0, "-t", 1, *arguments]
+        log_path = tmp_path_factory.mktemp("server") / "log"
+        servers.append(
+            RunningServer([CAIRN, "serve", *map(str, flags)], clean_environment(env), log_path)
+        )
+        return servers[-1]
+
+    yield start
+    for server in servers:
+        server.stop()
+
+
+@pytest.fixture(scope="module")
+def server(serve):
+    """A server of the tiny llama model, with a context of 256 tokens."""
+    return serve("-c", 256)

@@ -1,0 +1,1 @@
+cairn_tests(cli cairn_cli)

@@ -1,0 +1,1 @@
+cairn_tests(engine cairn_engine cairn_models cairn_cpu cairn_test_support)
