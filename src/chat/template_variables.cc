@@ -130,7 +130,7 @@ bool nests_too_deep(std::string_view json) {
 // A model may have written broken arguments earlier in the conversation. Refusing them would end
 // the conversation for good, so text that is no JSON object becomes one argument.
 Value parse_arguments(const Value& text) {
-  const Value empty = Value::dict(std::make_shared<Dict>());
+  Value empty = Value::dict(std::make_shared<Dict>());
   if (text.str().find_first_not_of(" \t\r\n") == std::string::npos) {
     return empty;
   }

@@ -53,7 +53,7 @@ void ProgressBar::progress(std::string_view task, std::size_t done, std::size_t 
   const double fraction = done >= total ? 1 : mebibytes(done) / mebibytes(total);
   const int tenths = static_cast<int>(fraction * 10);
   const bool due = on_terminal_ && tenths < 10 && now - drawn_ >= kRedrawInterval;
-  if ((tenths == shown_tenths_ && !due) || (total < kMebibyte && done < total)) {
+  if ((tenths == shown_tenths_ && !due) || total < kMebibyte) {
     return;
   }
   shown_tenths_ = tenths;

@@ -10,7 +10,7 @@
 namespace cairn {
 
 // Shows a pull on standard error: one redrawn line on a terminal, and a line for each tenth in a
-// log.
+// log. Tasks under a mebibyte pass in silence.
 class ProgressBar : public PullObserver {
  public:
   ProgressBar();
