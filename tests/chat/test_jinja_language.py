@@ -163,10 +163,10 @@ def test_white_space_around_tags_is_trimmed_as_in_jinja2(render):
     chance = random.Random(1)
 
     def piece():
-        left, right = chance.choice(["", "-", "+"]), chance.choice(["", "-", "+"])
+        left, right = chance.choices(["", "", "-", "+"], k=2)
         return chance.choice(
             [
-                *("\n", "\r\n", " ", "\t", "\u00a0", "x"),
+                *("\n", "\r\n", "\n  ", " ", "\t\u00a0", "x"),
                 f"{{%{left} set a = 1 {right}%}}",
                 f"{{#{left} note {right}#}}",
                 f"{{{{{left} 1 {right.strip('+')}}}}}",

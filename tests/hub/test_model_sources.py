@@ -3,10 +3,13 @@
 import json
 import shutil
 import struct
+import subprocess
+from pathlib import Path
 
 import pytest
 from mock_hub import hub_fixture, pull_fixture, status  # noqa: F401
 
+GENERATE_MODEL = Path(__file__).resolve().parents[2] / "build" / "tests" / "generate_model"
 REPO = "acme/Tiny"
 WIDTH = 32
 
@@ -144,6 +147,15 @@ def test_what_is_on_disk_is_reused(hub, pull):
     hub.server_close()
     assert pull.path(REPO) == usual
     assert "check the network" in pull.error(REPO + ":F16")
+
+
+def test_a_command_with_hf_needs_the_hub_only_once(hub, pull, cairn, tmp_path):
+    subprocess.run([GENERATE_MODEL, "tiny-llama", "Q8_0", tmp_path / "t.gguf"], check=True)
+    hub.repositories[REPO] = {"t.gguf": (tmp_path / "t.gguf").read_bytes()}
+    for _ in range(2):
+        result = cairn("chat", "-hf", REPO, "-p", "Hello", "-n", 1, env=pull.env)
+        assert result.returncode == 0, result.stderr
+        assert len(hub.requests) == 2
 
 
 def test_an_update_never_harms_the_earlier_model(hub, pull):
