@@ -1,1 +1,1 @@
-cairn_tests(cpu cairn_oracle)
+cairn_tests(cpu cairn_logits)

@@ -1,0 +1,1 @@
+cairn_tests(base cairn_test_support)

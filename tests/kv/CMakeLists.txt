@@ -1,0 +1,1 @@
+cairn_tests(kv cairn_kv)
