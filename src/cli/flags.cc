@@ -8,6 +8,8 @@
 #include <map>
 #include <optional>
 
+#include "base/ascii.h"
+
 namespace cairn {
 namespace {
 
@@ -89,10 +91,6 @@ std::size_t parse_size(std::string_view text) {
   const double unit_bytes = std::exp2(10 * static_cast<double>(power));
   const auto count = parse_number<double>(text.substr(0, digits), 0, std::exp2(60) / unit_bytes);
   return static_cast<std::size_t>(count * unit_bytes);
-}
-
-std::string lower_case(std::string_view text) {
-  return CLI::detail::to_lower(std::string(text));
 }
 
 std::vector<std::string> split_list(std::string_view text, char separator) {

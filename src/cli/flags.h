@@ -39,8 +39,6 @@ Number parse_number(std::string_view text, Number least = std::numeric_limits<Nu
 // Bytes, from a number of MiB or a number with a unit: "512", "1.5G", "64 KiB".
 std::size_t parse_size(std::string_view text);
 
-std::string lower_case(std::string_view text);
-
 // The parts of "a,b,c", without surrounding blanks. Empty parts are left out.
 std::vector<std::string> split_list(std::string_view text, char separator = ',');
 

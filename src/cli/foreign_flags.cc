@@ -2,6 +2,8 @@
 
 #include <initializer_list>
 
+#include "base/ascii.h"
+
 namespace cairn {
 namespace {
 

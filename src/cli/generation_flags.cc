@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include "base/ascii.h"
 #include "cli/foreign_flags.h"
 #include "cli/text_file.h"
 #include "text/sampler.h"

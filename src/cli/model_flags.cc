@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "base/ascii.h"
 #include "cli/foreign_flags.h"
 
 namespace cairn {

@@ -5,11 +5,11 @@
 #include <hwy/targets.h>
 
 #include <algorithm>
-#include <cctype>
 #include <cstdint>
 #include <map>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 
 namespace cairn {
@@ -56,10 +56,9 @@ const std::vector<Kernels>& supported_kernels() {
 }
 
 const Kernels& find_kernels(std::string_view name) {
-  const auto upper = [](unsigned char letter) { return std::toupper(letter); };
   std::vector<std::string_view> names;
   for (const Kernels& kernels : supported_kernels()) {
-    if (name.empty() || std::ranges::equal(name, kernels.name, {}, upper, upper)) {
+    if (name.empty() || lower_case(name) == lower_case(kernels.name)) {
       return kernels;
     }
     names.push_back(kernels.name);

@@ -4,6 +4,7 @@
 #include <cctype>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "weights/convert/convert.h"
 #include "weights/quantization.h"
@@ -44,7 +45,7 @@ struct PartName {
 
 // Vision projectors and importance matrices are GGUF files too.
 bool starts_model(const ListedFile& file) {
-  const std::string name = ascii_lower(file.name());
+  const std::string name = lower_case(file.name());
   return file.is_gguf() && name.find("mmproj") == std::string::npos &&
          name.find("imatrix") == std::string::npos && PartName(file.path).number == 1;
 }
@@ -52,8 +53,8 @@ bool starts_model(const ListedFile& file) {
 // As in llama.cpp, a dot or dash follows the tag. Here it also starts a word, or F16 would find
 // BF16.
 bool has_tag(const ListedFile& file, std::string_view tag) {
-  const std::string path = "/" + ascii_lower(file.path);
-  const std::string wanted = ascii_lower(tag);
+  const std::string path = "/" + lower_case(file.path);
+  const std::string wanted = lower_case(tag);
   for (std::size_t at = path.find(wanted, 1); at != std::string::npos;
        at = path.find(wanted, at + 1)) {
     const char after = path[at + wanted.size()];

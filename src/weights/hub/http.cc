@@ -9,6 +9,7 @@
 #include <memory>
 #include <new>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "weights/hub/listed_file.h"
 
@@ -48,7 +49,7 @@ std::string next_link(std::string_view links) {
       break;
     }
     const std::size_t following = links.find('<', close);
-    std::string parameters = ascii_lower(links.substr(close, following - close));
+    std::string parameters = lower_case(links.substr(close, following - close));
     std::erase_if(parameters, [](char c) { return c == '"' || c == ' '; });
     if (parameters.find(";rel=next") != std::string::npos) {
       return std::string(links.substr(open + 1, close - open - 1));
@@ -236,9 +237,9 @@ std::string encode_url_path(std::string_view path) {
 
 std::string origin_of(const std::string& url) {
   const Owned<CURLU> parsed = parse_url(url);
-  return ascii_lower(fmt::format("{}://{}:{}", url_part(parsed.get(), CURLUPART_SCHEME),
-                                 url_part(parsed.get(), CURLUPART_HOST),
-                                 url_part(parsed.get(), CURLUPART_PORT)));
+  return lower_case(fmt::format("{}://{}:{}", url_part(parsed.get(), CURLUPART_SCHEME),
+                                url_part(parsed.get(), CURLUPART_HOST),
+                                url_part(parsed.get(), CURLUPART_PORT)));
 }
 
 }  // namespace cairn

@@ -5,6 +5,7 @@
 #include <thread>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "weights/convert/json_value.h"
 #include "weights/hub/partial_file.h"
@@ -28,7 +29,7 @@ void read_listing(std::string_view page, std::vector<ListedFile>& files, PullObs
     }
     const JsonValue stored = entry["lfs"].or_else(entry);
     ListedFile file = {entry["path"].text(), stored["size"].count(),
-                       ascii_lower(stored["oid"].text(""))};
+                       lower_case(stored["oid"].text(""))};
     if (is_plain_path(file.path)) {
       files.push_back(std::move(file));
     } else {

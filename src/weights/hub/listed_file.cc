@@ -2,10 +2,12 @@
 
 #include <algorithm>
 
+#include "base/ascii.h"
+
 namespace cairn {
 
 bool ListedFile::is_gguf() const {
-  return ascii_lower(path).ends_with(".gguf");
+  return lower_case(path).ends_with(".gguf");
 }
 
 bool is_plain_path(std::string_view path) {
@@ -20,14 +22,6 @@ bool is_plain_path(std::string_view path) {
 bool is_checksum(std::string_view text) {
   return (text.size() == 40 || text.size() == 64) &&
          text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
-std::string ascii_lower(std::string_view text) {
-  std::string result(text);
-  for (char& c : result) {
-    c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
-  }
-  return result;
 }
 
 }  // namespace cairn

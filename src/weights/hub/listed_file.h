@@ -21,6 +21,4 @@ struct ListedFile {
 bool is_plain_path(std::string_view path);
 bool is_checksum(std::string_view text);
 
-std::string ascii_lower(std::string_view text);
-
 }  // namespace cairn

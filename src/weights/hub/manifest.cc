@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 
+#include "base/ascii.h"
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "weights/convert/json_value.h"
@@ -75,7 +76,7 @@ void Manifest::record(const FileChoice& choice, const ModelWish& wish) {
 }
 
 ModelWish Manifest::usual_wish() const {
-  return ascii_lower(usual).ends_with(".gguf") ? ModelWish{"", usual} : ModelWish{usual, ""};
+  return lower_case(usual).ends_with(".gguf") ? ModelWish{"", usual} : ModelWish{usual, ""};
 }
 
 }  // namespace cairn

@@ -4,6 +4,7 @@
 #include <system_error>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "weights/convert/convert.h"
 #include "weights/hub/conversions.h"
@@ -22,7 +23,7 @@ constexpr const char* kManifestName = "manifest.json";
 
 bool is_name_part(std::string_view part) {
   return !part.empty() && part.size() <= 96 && part.front() != '.' && part.front() != '-' &&
-         ascii_lower(part).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
+         lower_case(part).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
              std::string::npos;
 }
 
@@ -62,7 +63,7 @@ Repository::Repository(std::string name, PullObserver& observer)
          "Qwen/Qwen3-0.6B:Q8_0",
          name_);
   }
-  folder_ = cache_folder() / "models" / ascii_lower(name_);
+  folder_ = cache_folder() / "models" / lower_case(name_);
 }
 
 std::optional<fs::path> Repository::find_on_disk(const ModelWish& wish, bool any_will_do) const {
