@@ -17,10 +17,9 @@ include(cmake/targets.cmake)
 
 # A folder depends only on folders before it.
 foreach(folder base weights kv program models cpu text engine chat server cli)
-  if(EXISTS ${PROJECT_SOURCE_DIR}/src/${folder}/CMakeLists.txt)
-    add_subdirectory(src/${folder})
-  endif()
+  add_subdirectory(src/${folder})
 endforeach()
 
 enable_testing()
 add_subdirectory(tests)
+add_subdirectory(bench)

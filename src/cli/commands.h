@@ -7,6 +7,8 @@ namespace cairn {
 // Each command lives in its own NAME_command.cc, and fails by throwing.
 void run_serve(Arguments arguments);
 void run_chat(Arguments arguments);
+void run_bench(Arguments arguments);
+void run_inspect(Arguments arguments);
 void run_pull(Arguments arguments);
 
 }  // namespace cairn

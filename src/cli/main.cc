@@ -25,6 +25,8 @@ std::vector<Command> commands() {
       {"serve", run_serve, "Serve a model over HTTP"},
       {"chat", run_chat, "Talk to a model in the terminal"},
       {"pull", run_pull, "Download or convert a model"},
+      {"inspect", run_inspect, "Show a model's architecture and memory plan"},
+      {"bench", run_bench, "Measure a model's speed"},
   };
 }
 

@@ -1,0 +1,156 @@
+#include <algorithm>
+#include <random>
+#include <string>
+#include <vector>
+
+#include "base/ascii.h"
+#include "cli/bench_report.h"
+#include "cli/commands.h"
+#include "cli/loaded_model.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kMostTokens = std::size_t{1} << 24;
+constexpr std::size_t kWarmUpTokens = 16;
+
+struct BenchPlan {
+  std::vector<std::size_t> prompts;
+  std::vector<std::size_t> generations;
+  std::vector<std::size_t> depths;
+  std::size_t repetitions = 5;
+  BenchFormat format = BenchFormat::kMarkdown;
+};
+
+Flags::Setter append_counts(std::vector<std::size_t>& counts) {
+  return [&counts](const std::string& value) {
+    for (const std::string& part : split_list(value)) {
+      counts.push_back(parse_number<std::size_t>(part, 0, kMostTokens));
+    }
+  };
+}
+
+BenchFormat parse_format(const std::string& value) {
+  const std::string name = lower_case(value);
+  if (name != "md" && name != "json" && name != "jsonl") {
+    fail(ErrorCode::kInvalidArgument, "expected md, json or jsonl, got '{}'", value);
+  }
+  return name == "md" ? BenchFormat::kMarkdown
+                      : (name == "json" ? BenchFormat::kJson : BenchFormat::kJsonLines);
+}
+
+// Times the requests that `serve` would run, sampling included, after one shared prefix.
+class Runner {
+ public:
+  Runner(LoadedModel& model, std::size_t depth) : model_(&model) {
+    append_random(prefix_, depth);
+    run(kWarmUpTokens, 1);
+  }
+
+  double read(std::size_t tokens) { return run(tokens, 0).prompt_per_second(); }
+  double generate(std::size_t tokens) { return run(1, tokens).generated_per_second(); }
+
+ private:
+  void append_random(std::vector<Token>& tokens, std::size_t count) {
+    for (std::size_t index = 0; index < count; ++index) {
+      tokens.push_back(static_cast<Token>(random_() % model_->program.vocabulary_size));
+    }
+  }
+
+  Timings run(std::size_t prompt_tokens, std::size_t decode_steps) {
+    Request request;
+    request.prompt = prefix_;
+    append_random(request.prompt, prompt_tokens);
+    request.max_tokens = decode_steps + 1;
+    request.sampling.ignore_eos = true;
+    request.sampling.seed = 1;
+    if (!prefix_.empty()) {
+      request.keep_prefix = prefix_.size();
+    }
+    const Timings timings = model_->engine.submit(std::move(request)).finish().timings;
+    if (std::exchange(warm_, true) && timings.cached_tokens < prefix_.size()) {
+      fail(ErrorCode::kOutOfMemory, "the state at depth {} did not fit; raise --memory-budget",
+           prefix_.size());
+    }
+    return timings;
+  }
+
+  LoadedModel* model_;
+  std::mt19937 random_{1};
+  std::vector<Token> prefix_;
+  bool warm_ = false;
+};
+
+std::vector<BenchResult> measure(LoadedModel& model, const BenchPlan& plan) {
+  std::vector<BenchResult> results;
+  for (const std::size_t depth : plan.depths) {
+    Runner runner(model, depth);
+    const auto add = [&](std::size_t prompt, std::size_t generated) {
+      BenchResult result{prompt, generated, depth, {}};
+      while (result.tokens_per_second.size() < plan.repetitions) {
+        result.tokens_per_second.push_back(prompt > 0 ? runner.read(prompt)
+                                                      : runner.generate(generated));
+      }
+      results.push_back(std::move(result));
+    };
+    for (const std::size_t tokens : plan.prompts) {
+      add(tokens, 0);
+    }
+    for (const std::size_t tokens : plan.generations) {
+      add(0, tokens);
+    }
+  }
+  return results;
+}
+
+// Fills in the defaults, drops the tests of 0 tokens, and returns the context that the rest need.
+std::size_t complete(BenchPlan& plan) {
+  const auto most_or = [](std::vector<std::size_t>& counts, std::size_t fallback) {
+    if (counts.empty()) {
+      counts.push_back(fallback);
+    }
+    return std::ranges::max(counts);
+  };
+  const std::size_t longest = std::max(most_or(plan.prompts, 512), most_or(plan.generations, 128));
+  if (longest == 0) {
+    fail(ErrorCode::kInvalidArgument, "there is nothing to time; give -p or -n a number above 0");
+  }
+  std::erase(plan.prompts, 0);
+  std::erase(plan.generations, 0);
+  return most_or(plan.depths, 0) + std::max(longest, kWarmUpTokens) + 2;
+}
+
+}  // namespace
+
+void run_bench(Arguments arguments) {
+  ModelOptions options;
+  BenchPlan plan;
+  Flags flags(
+      "bench", "Measure how fast a model reads prompts and generates tokens.",
+      {"cairn bench -m model.gguf", "cairn bench -m model.gguf -p 0 -n 32 -d 0,8192 -o json"});
+  flags.group("Tests");
+  flags.add({"-p,--n-prompt", "Prompt lengths to time (default: 512)"}, "N,...",
+            append_counts(plan.prompts));
+  flags.add({"-n,--n-gen", "Numbers of tokens to generate (default: 128)"}, "N,...",
+            append_counts(plan.generations));
+  flags.add({"-d,--n-depth", "Tokens in the cache beforehand (default: 0)"}, "N,...",
+            append_counts(plan.depths));
+  flags.add({"-r,--repetitions", "Runs of each test (default: 5)"}, "N", plan.repetitions, 1,
+            10000);
+  flags.add({"-o,--output", "md, json or jsonl (default: md)"}, "FORMAT",
+            [&](const std::string& value) { plan.format = parse_format(value); });
+  add_model_flags(flags, options);
+  if (!flags.parse(arguments)) {
+    return;
+  }
+  const std::size_t context = complete(plan);
+  options.context = std::max(options.context, context);
+  LoadedModel model(options);
+  if (model.engine_options.context < context) {
+    fail(ErrorCode::kOutOfMemory,
+         "{} tokens do not fit in memory; lower -d or raise --memory-budget", context);
+  }
+  fmt::print("{}", format_bench(model, options, measure(model, plan), plan.format));
+}
+
+}  // namespace cairn

@@ -1,0 +1,26 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "cli/loaded_model.h"
+
+namespace cairn {
+
+enum class BenchFormat { kMarkdown, kJson, kJsonLines };
+
+// Reading `prompt` tokens or generating `generated`, after `depth` tokens that are not timed.
+struct BenchResult {
+  std::size_t prompt = 0;
+  std::size_t generated = 0;
+  std::size_t depth = 0;
+  std::vector<double> tokens_per_second;
+};
+
+// JSON has llama-bench's field names.
+std::string format_bench(const LoadedModel& model, const ModelOptions& options,
+                         std::span<const BenchResult> results, BenchFormat format);
+
+}  // namespace cairn

@@ -1,0 +1,86 @@
+#include <algorithm>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "cli/commands.h"
+#include "cli/loaded_model.h"
+#include "cli/table.h"
+
+namespace cairn {
+namespace {
+
+void print_architecture(const ModelFile& file, const Program& program) {
+  const auto& attention = program.state.kv_layers;
+  fmt::print("File          {}\n", file.path().string());
+  fmt::print("Name          {:?}\n", file.metadata().text("general.name", ""));
+  fmt::print("Architecture  {}\n", program.architecture);
+  fmt::print("Layers        {} ({} attention, {} recurrent)\n", program.layers, attention.size(),
+             program.state.recurrent_floats.size());
+  fmt::print("Width         {}\n", program.width);
+  if (!attention.empty()) {
+    fmt::print("KV heads      {} of size {}\n", attention[0].heads, attention[0].head_size);
+  }
+  fmt::print("Vocabulary    {} tokens\n", program.vocabulary_size);
+  fmt::print("Trained on    {} tokens of context\n", program.trained_context);
+}
+
+void print_weights(const ModelFile& file) {
+  struct Total {
+    std::size_t tensors = 0;
+    std::size_t values = 0;
+    std::size_t bytes = 0;
+  };
+  std::map<std::string, Total> by_type;
+  Total all;
+  for (const Tensor& tensor : file.tensors()) {
+    for (Total* total : {&by_type[ggml_type_name(tensor.type)], &all}) {
+      total->tensors += 1;
+      total->values += tensor.rows() * tensor.columns();
+      total->bytes += tensor.bytes.size();
+    }
+  }
+  std::vector<std::vector<std::string>> rows = {{"weights", "tensors", "parameters", "size"}};
+  const auto add = [&](const std::string& name, const Total& total) {
+    rows.push_back({name, std::to_string(total.tensors),
+                    fmt::format("{:.2f} M", static_cast<double>(total.values) / 1e6),
+                    format_mib(total.bytes)});
+  };
+  for (const auto& [name, total] : by_type) {
+    add(name, total);
+  }
+  add("all", all);
+  fmt::print("\n{}", format_table(rows));
+}
+
+void print_memory_plan(const Program& program, const EngineOptions& plan) {
+  const CacheLayout layout(program.state);
+  fmt::print("\nContext       {} tokens\n", plan.context);
+  fmt::print("Cache budget  {}, taken page by page\n", format_mib(plan.cache_bytes));
+  fmt::print("One sequence  {} when full, of which {} is recurrent state\n",
+             format_mib(layout.sequence_bytes(plan.context)), format_mib(layout.recurrent_bytes()));
+  fmt::print("\n{}", format_table({{"cache", "bytes a token", "tokens that fit"},
+                                   {"f16", std::to_string(layout.page_bytes() / kPageTokens),
+                                    std::to_string(context_that_fits(layout, plan.cache_bytes,
+                                                                     std::size_t{1} << 30))}}));
+}
+
+}  // namespace
+
+void run_inspect(Arguments arguments) {
+  ModelOptions options;
+  Flags flags("inspect", "Show a model's architecture and how much context fits in memory.",
+              {"cairn inspect -m model.gguf", "cairn inspect -m model.gguf --memory-budget 16G"});
+  add_model_flags(flags, options);
+  if (!flags.parse(arguments)) {
+    return;
+  }
+  const ModelFile file(resolve_model(options.source));
+  const Program program = load_program(file, options.rope);
+  const EngineOptions plan = plan_engine(options, file, program);
+  print_architecture(file, program);
+  print_weights(file);
+  print_memory_plan(program, plan);
+}
+
+}  // namespace cairn
