@@ -59,10 +59,12 @@ void print_memory_plan(const Program& program, const EngineOptions& plan) {
   fmt::print("Cache budget  {}, taken page by page\n", format_mib(plan.cache_bytes));
   fmt::print("One sequence  {} when full, of which {} is recurrent state\n",
              format_mib(layout.sequence_bytes(plan.context)), format_mib(layout.recurrent_bytes()));
-  fmt::print("\n{}", format_table({{"cache", "bytes a token", "tokens that fit"},
-                                   {"f16", std::to_string(layout.page_bytes() / kPageTokens),
-                                    std::to_string(context_that_fits(layout, plan.cache_bytes,
-                                                                     std::size_t{1} << 30))}}));
+  fmt::print(
+      "\n{}",
+      format_table({{"cache", "bytes a token", "tokens that fit"},
+                    {"f16", std::to_string(layout.page_bytes(PageKind::kRecord) / kPageTokens),
+                     std::to_string(context_that_fits(layout, plan.cache_bytes,
+                                                      std::size_t{1} << 30, plan.step_rows))}}));
 }
 
 }  // namespace

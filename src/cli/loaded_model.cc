@@ -28,7 +28,7 @@ EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
   plan.parallel = options.parallel;
   plan.step_rows = std::min(options.batch, options.micro_batch);
   plan.cache_bytes = cache_budget(options, file.size_bytes());
-  plan.context = context_that_fits(layout, plan.cache_bytes, wanted);
+  plan.context = context_that_fits(layout, plan.cache_bytes, wanted, plan.step_rows);
 
   const auto mib_for = [&](std::size_t tokens) {
     return divide_up(file.size_bytes() + layout.sequence_bytes(tokens), kMiB);

@@ -1,210 +1,193 @@
 #include "cpu/attention.h"
 
 #include <algorithm>
-#include <cmath>
 #include <variant>
 
 namespace cairn {
 namespace {
 
 // Enough queries that reading a page from memory costs little beside the arithmetic.
-constexpr std::size_t kBlockQueries = 96;
+constexpr std::size_t kBlockQueries = 2 * kMostTileProducts;
 // With fewer blocks a thread than this, threads would wait for each other.
 constexpr std::size_t kBalancedBlocks = 4;
-// Room for results, in blocks a thread: the totals, and at least one page for each of them.
-constexpr std::size_t kResultBlocks = 2 * kBalancedBlocks;
+// Room for results, in blocks a thread: the totals, and both kinds of at least one page.
+constexpr std::size_t kResultBlocks = 3 * kBalancedBlocks;
 
-}  // namespace
-
-std::size_t AttentionRunner::Block::first_query_on(std::size_t page) const {
-  const std::size_t start = position(first_row);
-  return (std::max(start, page * kPageTokens) - start) * group;
-}
-
-void AttentionRunner::Results::reserve(std::size_t count, std::size_t head_size) {
-  const std::size_t stride = HeadPage::value_stride(head_size);
-  values_.reserve(count * stride * sizeof(float));
-  results_.resize(count);
-  for (std::size_t index = 0; index < count; ++index) {
-    results_[index].values = values_.as<float>() + index * stride;
+void clear(PartialAttention* results, std::size_t count) {
+  for (PartialAttention& result : std::span(results, count)) {
+    result.weight = 0;
   }
 }
 
+}  // namespace
+
+HeadPage AttentionRunner::Block::head(PageKind kind, std::size_t page) const {
+  return layout->head(kind, span->page(kind, page), op->kv_layer, kv_head);
+}
+
+const std::byte* AttentionRunner::Block::first_read(std::size_t page) const {
+  const bool reads_record = layout->first_exact(page, first_position() + rows - 1) > 0;
+  return head(reads_record ? PageKind::kRecord : PageKind::kExact, page).keys.data;
+}
+
 AttentionRunner::AttentionRunner(const Program& program, Workspace& workspace)
-    : program_(&program), workspace_(&workspace), turns_(program.ropes.size()) {
-  std::size_t widest_head = 0;
+    : workspace_(&workspace), writer_(program, workspace) {
+  std::size_t stride = 0;
   for (const Op& any : program.ops) {
     if (const auto* op = std::get_if<op::Attention>(&any)) {
       most_queries_ = std::max({most_queries_, kBlockQueries, op->heads / op->kv.heads});
       most_kv_heads_ = std::max(most_kv_heads_, op->kv.heads);
-      widest_head = std::max(widest_head, op->kv.head_size);
+      stride = std::max(stride, padded_head_size(op->kv.head_size));
     }
   }
-  result_count_ = workspace.threads.size() * kResultBlocks * most_queries_;
-  results_.reserve(result_count_, widest_head);
+  results_.resize(workspace.threads.size() * kResultBlocks * most_queries_);
+  result_values_.reserve(results_.size() * stride * sizeof(float));
+  for (std::size_t index = 0; index < results_.size(); ++index) {
+    results_[index].values = result_values_.as<float>() + index * stride;
+  }
   visits_.reserve(workspace.threads.size(), most_queries_ * sizeof(PageQuery));
 }
 
 void AttentionRunner::begin(const Step& step) {
   blocks_.reserve(step.tokens().size() * most_kv_heads_);
-  compute_turns(step);
+  writer_.begin(step);
 }
 
-// In double, since a float angle at position 100,000 is off by a hundredth of a radian.
-void AttentionRunner::compute_turns(const Step& step) {
-  for (std::size_t index = 0; index < turns_.size(); ++index) {
-    const Rope& rope = program_->ropes[index];
-    const std::size_t pairs = rope.frequencies.size();
-    turns_[index].reserve(step.tokens().size() * 2 * pairs * sizeof(float));
-    auto* turns = turns_[index].as<float>();
-    for (const Step::Span& span : step.spans()) {
-      for (std::size_t row = 0; row < span.rows; ++row, turns += 2 * pairs) {
-        for (std::size_t pair = 0; pair < pairs; ++pair) {
-          const double angle =
-              static_cast<double>(span.first_position + row) * rope.frequencies[pair];
-          turns[pair] = static_cast<float>(std::cos(angle) * rope.magnitude);
-          turns[pairs + pair] = static_cast<float>(std::sin(angle) * rope.magnitude);
-        }
-      }
-    }
+void AttentionRunner::visit(const Block& block, PageKind kind, std::size_t page,
+                            PartialAttention* results, std::size_t thread) const {
+  clear(results, block.queries());
+  if (block.span->page(kind, page) == nullptr) {
+    return;
   }
-}
-
-void AttentionRunner::split_into_blocks(const op::Attention& op, const Step& step) {
-  const std::size_t group = op.heads / op.kv.heads;
-  const std::size_t block_rows = std::max<std::size_t>(1, kBlockQueries / group);
-  blocks_.clear();
-  for (std::size_t kv_head = 0; kv_head < op.kv.heads; ++kv_head) {
-    for (const Step::Span& span : step.spans()) {
-      for (std::size_t row = 0; row < span.rows; row += block_rows) {
-        blocks_.push_back(
-            {&span, span.first_row + row, std::min(block_rows, span.rows - row), kv_head, group});
-      }
-    }
-  }
-}
-
-void AttentionRunner::rotate_and_append(const op::Attention& op, const CacheLayout& layout,
-                                        const Block& block) const {
-  const Workspace& space = *workspace_;
-  const RowKernels& rows = space.kernels.rows;
-  const Rope& rope = program_->ropes[op.rope];
-  const auto rotate = [&](float* head, const std::optional<Norm>& norm, std::size_t row) {
-    if (norm) {
-      rows.normalize(head, *norm, head);
-    }
-    rows.rotate(head, rope, turns_[op.rope].as<float>() + row * 2 * rope.frequencies.size());
-  };
-  for (std::size_t index = 0; index < block.queries(); ++index) {
-    float* query = space.row(op.query, block.row(index)) + block.head(index) * op.query_stride();
-    rotate(query, op.query_norm, block.row(index));
-    rows.scale(query, op.scale, op.kv.head_size, query);
-  }
-  const std::size_t channel = block.kv_head * op.kv.head_size;
-  for (std::size_t row = block.first_row; row < block.first_row + block.rows; ++row) {
-    float* key = space.row(op.key, row) + channel;
-    rotate(key, op.key_norm, row);
-    std::byte* page = block.span->page(block.position(row) / kPageTokens);
-    space.kernels.attention.append(key, space.row(op.value, row) + channel,
-                                   layout.head(page, op.kv_layer, block.kv_head),
-                                   block.position(row) % kPageTokens);
-  }
-}
-
-void AttentionRunner::visit(const op::Attention& op, const CacheLayout& layout, const Block& block,
-                            std::size_t page, PartialAttention* results, std::size_t thread) const {
+  const op::Attention& op = *block.op;
+  const std::size_t group = block.group();
+  const std::size_t start = page * kPageTokens;
   auto* visits = visits_.of<PageQuery>(thread);
   std::size_t count = 0;
-  for (std::size_t query = block.first_query_on(page); query < block.queries(); ++query) {
-    const std::size_t row = block.row(query);
-    visits[count++] = {workspace_->row(op.query, row) + block.head(query) * op.query_stride(), 0,
-                       std::min(kPageTokens, block.position(row) + 1 - page * kPageTokens),
-                       &results[query]};
+  for (std::size_t row = 0; row < block.rows; ++row) {
+    const std::size_t position = block.first_position() + row;
+    const std::size_t seen = std::clamp(position + 1, start, start + kPageTokens) - start;
+    const std::size_t first_exact = std::min(seen, block.layout->first_exact(page, position));
+    const std::size_t begin = kind == PageKind::kExact ? first_exact : 0;
+    const std::size_t end = kind == PageKind::kExact ? seen : first_exact;
+    const float* queries = workspace_->row(op.query, block.first_row + row);
+    for (std::size_t index = 0; index < group && begin < end; ++index) {
+      visits[count++] = {queries + (block.kv_head * group + index) * op.query_stride(), begin, end,
+                         &results[row * group + index]};
+    }
   }
+  const HeadPage head = block.head(kind, page);
   workspace_->kernels.attention.attend(
-      layout.head(block.span->page(page), op.kv_layer, block.kv_head), {visits, count});
+      head, {visits, count},
+      page + 1 < block.pages() ? block.first_read(page + 1) : head.keys.data);
 }
 
-void AttentionRunner::merge(const op::Attention& op, const Block& block, std::size_t page,
-                            const PartialAttention* results, PartialAttention* totals) const {
-  for (std::size_t query = block.first_query_on(page); query < block.queries(); ++query) {
-    if (page == 0) {
-      totals[query] = {results[query].largest, results[query].weight, totals[query].values};
-      std::copy_n(results[query].values, HeadPage::value_stride(op.kv.head_size),
-                  totals[query].values);
+void AttentionRunner::merge(const Block& block, const PartialAttention* results,
+                            PartialAttention* totals) const {
+  const std::size_t size = block.op->kv.head_size;
+  for (const PartialAttention& result : std::span(results, block.queries())) {
+    PartialAttention& total = *totals++;
+    if (result.weight == 0) {
+      continue;
+    }
+    if (total.weight == 0) {
+      total = {result.largest, result.weight, total.values};
+      std::copy_n(result.values, padded_head_size(size), total.values);
     } else {
-      workspace_->kernels.attention.merge(totals[query], results[query], op.kv.head_size);
+      workspace_->kernels.attention.merge(total, result, size);
     }
   }
 }
 
-void AttentionRunner::finish(const op::Attention& op, const Block& block,
-                             const PartialAttention* totals) const {
+void AttentionRunner::finish(const Block& block, const PartialAttention* totals) const {
   const Workspace& space = *workspace_;
+  const op::Attention& op = *block.op;
   const std::size_t size = op.kv.head_size;
   for (std::size_t query = 0; query < block.queries(); ++query) {
-    float* output = space.row(op.output, block.row(query)) + block.head(query) * size;
+    const std::size_t row = block.first_row + query / block.group();
+    const std::size_t head = block.kv_head * block.group() + query % block.group();
+    float* output = space.row(op.output, row) + head * size;
     space.kernels.rows.scale(totals[query].values, 1 / totals[query].weight, size, output);
+    space.kernels.rows.hadamard(output, size, block.layout->rotation(op.kv_layer, Side::kValues));
     if (op.gated) {
-      const float* gate =
-          space.row(op.query, block.row(query)) + block.head(query) * op.query_stride() + size;
+      const float* gate = space.row(op.query, row) + head * op.query_stride() + size;
       space.kernels.rows.gate_by_sigmoid(output, gate, size, output);
     }
   }
 }
 
-void AttentionRunner::attend_by_block(const op::Attention& op, const CacheLayout& layout) {
+void AttentionRunner::attend_by_block() {
   workspace_->threads.for_each(blocks_.size(), [&](std::size_t index, std::size_t thread) {
     const Block& block = blocks_[index];
-    PartialAttention* totals = results_.at(2 * thread * most_queries_);
+    PartialAttention* totals = &results_[2 * thread * most_queries_];
     PartialAttention* results = totals + most_queries_;
+    clear(totals, block.queries());
     for (std::size_t page = 0; page < block.pages(); ++page) {
-      visit(op, layout, block, page, results, thread);
-      merge(op, block, page, results, totals);
+      for (const PageKind kind : kPageKinds) {
+        visit(block, kind, page, results, thread);
+        merge(block, results, totals);
+      }
     }
-    finish(op, block, totals);
+    finish(block, totals);
   });
 }
 
-void AttentionRunner::attend_by_page(const op::Attention& op, const CacheLayout& layout,
-                                     std::size_t queries) {
+void AttentionRunner::attend_by_page() {
   const std::size_t blocks = blocks_.size();
+  const std::size_t queries = std::ranges::max(blocks_, {}, &Block::queries).queries();
   const std::size_t pages = std::ranges::max(blocks_, {}, &Block::pages).pages();
-  // Slot 0 holds the totals, and each later one a page of this wave.
-  const std::size_t wave = result_count_ / (blocks * queries) - 1;
-  const auto slot = [&](std::size_t index, std::size_t block) {
-    return results_.at((index * blocks + block) * queries);
+  // A block's slots are its totals, then two for each page of this wave.
+  const std::size_t slots = results_.size() / (blocks * queries);
+  const std::size_t wave = (slots - 1) / 2;
+  const auto totals = [&](std::size_t block) { return &results_[block * slots * queries]; };
+  const auto results = [&](std::size_t block, std::size_t page, PageKind kind) {
+    return totals(block) + (1 + 2 * (page % wave) + CacheLayout::index_of(kind)) * queries;
   };
   for (std::size_t first = 0; first < pages; first += wave) {
-    const std::size_t end = std::min(first + wave, pages);
-    workspace_->threads.for_each((end - first) * blocks, [&](std::size_t task, std::size_t thread) {
-      const std::size_t block = task % blocks;
-      const std::size_t page = first + task / blocks;
-      if (page < blocks_[block].pages()) {
-        visit(op, layout, blocks_[block], page, slot(1 + page - first, block), thread);
+    const std::size_t count = std::min(wave, pages - first);
+    workspace_->threads.for_each(blocks * count, [&](std::size_t task, std::size_t thread) {
+      const std::size_t block = task / count;
+      const std::size_t page = first + task % count;
+      for (const PageKind kind : kPageKinds) {
+        if (page < blocks_[block].pages()) {
+          visit(blocks_[block], kind, page, results(block, page, kind), thread);
+        }
       }
     });
-    workspace_->threads.for_each(blocks, [&](std::size_t block, std::size_t) {
-      for (std::size_t page = first; page < std::min(end, blocks_[block].pages()); ++page) {
-        merge(op, blocks_[block], page, slot(1 + page - first, block), slot(0, block));
+    workspace_->threads.for_each(blocks, [&](std::size_t index, std::size_t) {
+      const Block& block = blocks_[index];
+      if (first == 0) {
+        clear(totals(index), queries);
       }
-      if (end == pages) {
-        finish(op, blocks_[block], slot(0, block));
+      for (std::size_t page = first; page < std::min(first + count, block.pages()); ++page) {
+        for (const PageKind kind : kPageKinds) {
+          merge(block, results(index, page, kind), totals(index));
+        }
+      }
+      if (first + count == pages) {
+        finish(block, totals(index));
       }
     });
   }
 }
 
 void AttentionRunner::run(const op::Attention& op, const Step& step) {
-  ThreadPool& threads = workspace_->threads;
-  split_into_blocks(op, step);
-  threads.for_each(blocks_.size(), [&](std::size_t index, std::size_t) {
-    rotate_and_append(op, step.layout(), blocks_[index]);
-  });
-  if (threads.size() > 1 && blocks_.size() < kBalancedBlocks * threads.size()) {
-    attend_by_page(op, step.layout(), std::ranges::max(blocks_, {}, &Block::queries).queries());
+  writer_.run(op, step.layout());
+  const std::size_t block_rows = std::max<std::size_t>(1, kBlockQueries / (op.heads / op.kv.heads));
+  blocks_.clear();
+  for (std::size_t kv_head = 0; kv_head < op.kv.heads; ++kv_head) {
+    for (const Step::Span& span : step.spans()) {
+      for (std::size_t row = 0; row < span.rows; row += block_rows) {
+        blocks_.push_back({&op, &step.layout(), &span, span.first_row + row,
+                           std::min(block_rows, span.rows - row), kv_head});
+      }
+    }
+  }
+  const std::size_t threads = workspace_->threads.size();
+  if (threads > 1 && blocks_.size() < kBalancedBlocks * threads) {
+    attend_by_page();
   } else {
-    attend_by_block(op, step.layout());
+    attend_by_block();
   }
 }
 

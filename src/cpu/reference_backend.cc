@@ -6,6 +6,8 @@
 #include <variant>
 #include <vector>
 
+#include "base/error.h"
+
 namespace cairn {
 namespace {
 
@@ -46,6 +48,12 @@ void rotate(Head values, const Rope& rope, std::size_t position) {
     y = (x * std::sin(angle) + y * std::cos(angle)) * rope.magnitude;
     x = turned_x * rope.magnitude;
   }
+}
+
+void store(double value, const Tile& tile, std::size_t row, std::size_t column) {
+  ensure(tile.type == CacheType::kF16, "the reference runs on an F16 cache");
+  reinterpret_cast<std::uint16_t*>(tile.data)[tile.float_index(row, column)] =
+      to_finite_f16(static_cast<float>(value));
 }
 
 Row multiply(const Tensor& matrix, const Row& input) {
@@ -113,7 +121,8 @@ class TokenRun {
   void run(const op::Attention& op) {
     const std::size_t size = op.kv.head_size;
     const auto page_of = [&](std::size_t position, std::size_t kv_head) {
-      return layout_.head(span_.page(position / kPageTokens), op.kv_layer, kv_head);
+      std::byte* page = span_.page(PageKind::kRecord, position / kPageTokens);
+      return layout_.head(PageKind::kRecord, page, op.kv_layer, kv_head);
     };
     const auto prepare = [&](Head head, const std::optional<Norm>& norm) {
       if (norm) {
@@ -128,8 +137,8 @@ class TokenRun {
       const HeadPage page = page_of(position_, kv_head);
       for (std::size_t channel = 0; channel < size; ++channel) {
         const std::size_t token = position_ % kPageTokens;
-        *page.key(token, channel) = ggml_fp32_to_fp16(static_cast<float>(key[channel]));
-        page.value(token)[channel] = ggml_fp32_to_fp16(static_cast<float>(value[channel]));
+        store(key[channel], page.keys, channel, token);
+        store(value[channel], page.values, token, channel);
       }
     }
     for (std::size_t head = 0; head < op.heads; ++head) {
@@ -140,8 +149,7 @@ class TokenRun {
       for (std::size_t seen = 0; seen <= position_; ++seen) {
         const HeadPage page = page_of(seen, kv_head);
         for (std::size_t channel = 0; channel < size; ++channel) {
-          scores[seen] +=
-              op.scale * query[channel] * ggml_fp16_to_fp32(*page.key(seen % kPageTokens, channel));
+          scores[seen] += op.scale * query[channel] * page.keys.decode(seen % kPageTokens, channel);
         }
       }
       const double largest = std::ranges::max(scores);
@@ -150,10 +158,10 @@ class TokenRun {
       double total = 0;
       for (std::size_t seen = 0; seen <= position_; ++seen) {
         const double weight = std::exp(scores[seen] - largest);
-        const std::uint16_t* value = page_of(seen, kv_head).value(seen % kPageTokens);
+        const Tile values = page_of(seen, kv_head).values;
         total += weight;
         for (std::size_t channel = 0; channel < size; ++channel) {
-          output[channel] += weight * ggml_fp16_to_fp32(value[channel]);
+          output[channel] += weight * values.decode(seen % kPageTokens, channel);
         }
       }
       for (std::size_t channel = 0; channel < size; ++channel) {

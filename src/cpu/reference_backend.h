@@ -6,7 +6,7 @@
 
 namespace cairn {
 
-// The ops' definitions as plain loops in double precision, on decoded weights and one thread.
+// The ops' definitions as plain loops in double precision, on decoded weights and an F16 cache.
 // Tests hold the other back ends to it. It cannot continue their sequences, nor they its.
 std::unique_ptr<Backend> make_reference_backend(const Program& program);
 

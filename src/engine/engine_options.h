@@ -13,10 +13,11 @@ struct EngineOptions {
   std::size_t step_rows = 512;  // The most tokens in one step.
   // It must hold one sequence of `context` tokens, so that the oldest request can always finish.
   std::size_t cache_bytes = PagePool::kUnlimited;
+  CacheSettings cache = {};
 };
 
 // The most tokens, up to `limit`, that one sequence can hold in `cache_bytes`.
-std::size_t context_that_fits(const CacheLayout& layout, std::size_t cache_bytes,
-                              std::size_t limit);
+std::size_t context_that_fits(const CacheLayout& layout, std::size_t cache_bytes, std::size_t limit,
+                              std::size_t step_rows);
 
 }  // namespace cairn

@@ -9,9 +9,10 @@ namespace cairn {
 Scheduler::Scheduler(Backend& backend, const EngineOptions& options)
     : backend_(&backend),
       options_(options),
-      pool_(CacheLayout(backend.program().state), options.cache_bytes) {
+      pool_(CacheLayout(backend.program().state, options.cache, options.context),
+            options.cache_bytes) {
   ensure(options.parallel > 0 && options.step_rows > 0, "a step has room for a row");
-  ensure(pool_.layout().sequence_bytes(options.context) <= options.cache_bytes,
+  ensure(pool_.layout().peak_bytes(options.context, options.step_rows) <= options.cache_bytes,
          "the cache holds one whole context");
 }
 
@@ -51,7 +52,7 @@ void Scheduler::start_waiting_jobs() {
 void Scheduler::fit_running_jobs() {
   std::size_t with_kept = bytes_needed_by_running();
   for (const SequenceState& state : kept_) {
-    with_kept += pool_.layout().sequence_bytes(state.length());
+    with_kept += state.bytes();
   }
   if (with_kept > options_.cache_bytes) {
     kept_.clear();
@@ -63,7 +64,7 @@ void Scheduler::fit_running_jobs() {
 }
 
 std::size_t Scheduler::bytes_needed(const Job& job) const {
-  return pool_.layout().sequence_bytes(job.tokens().size());
+  return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows);
 }
 
 std::size_t Scheduler::bytes_needed_by_running() const {

@@ -1,1 +1,1 @@
-cairn_library(kv cairn_base)
+cairn_library(kv cairn_base llamacpp::ggml-base)

@@ -1,14 +1,15 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
-#include <cstdint>
+#include <limits>
 #include <vector>
 
 #include "base/arithmetic.h"
+#include "kv/cache_settings.h"
+#include "kv/tile.h"
 
 namespace cairn {
-
-inline constexpr std::size_t kPageTokens = 128;
 
 // What one attention layer keeps for each token.
 struct KvShape {
@@ -22,57 +23,98 @@ struct StateShape {
   std::vector<std::size_t> recurrent_floats;
 };
 
-// One KV head of one layer within a page, as F16 bits.
-//
-// Keys are stored in tiles of kKeyTileTokens tokens, channel by channel. A vector then holds one
-// channel of many tokens, so a score sums its channels in order whatever the number of queries.
-// Values are stored token by token, for the same reason.
-struct HeadPage {
-  static constexpr std::size_t kKeyTileTokens = 32;
+// A page holds kPageTokens tokens of every attention layer, in one of two forms. Records are in
+// the cache types; exact pages are in the tail type, and exist only for the sink and the tail.
+enum class PageKind { kRecord, kExact };
+inline constexpr std::array kPageKinds = {PageKind::kRecord, PageKind::kExact};
 
-  // Value rows are padded to whole vectors.
-  static constexpr std::size_t value_stride(std::size_t head_size) {
-    return round_up(head_size, 16);
-  }
-  static constexpr std::size_t bytes(std::size_t head_size) {
-    return kPageTokens * (head_size + value_stride(head_size)) * sizeof(std::uint16_t);
-  }
+// What one sequence holds, by component.
+struct CacheBytes {
+  std::size_t keys = 0;    // In records.
+  std::size_t values = 0;  // In records.
+  std::size_t sink = 0;
+  std::size_t tail = 0;
+  std::size_t recurrent = 0;
 
-  std::uint16_t* key(std::size_t token, std::size_t channel = 0) const {
-    const std::size_t lane = token % kKeyTileTokens;
-    return data + (token - lane) * head_size + channel * kKeyTileTokens + lane;
-  }
-  std::uint16_t* value(std::size_t token) const {
-    return data + kPageTokens * head_size + token * value_stride(head_size);
-  }
-
-  std::uint16_t* data = nullptr;
-  std::size_t head_size = 0;
+  std::size_t total() const { return keys + values + sink + tail + recurrent; }
 };
 
-// Where everything sits in a page and in a recurrent state: the only home of the cache's byte
-// sizes. A page holds kPageTokens tokens of every attention layer. Immutable.
+// The only home of the cache's byte sizes and of its visibility rule: a query at position p reads
+// key k exact if p - k < tail or k is in the sink, and otherwise from its record. Immutable.
 class CacheLayout {
  public:
-  explicit CacheLayout(StateShape shape);
+  static constexpr std::size_t kAnyContext = std::numeric_limits<std::size_t>::max();
+
+  // `context` is the most tokens that a sequence will hold. Throws kUnsupported for a type that
+  // cannot store this model's heads, and kInvalidArgument for settings that contradict themselves
+  // or the model.
+  explicit CacheLayout(StateShape shape, CacheSettings settings = {},
+                       std::size_t context = kAnyContext);
 
   const StateShape& shape() const { return shape_; }
-  std::size_t page_bytes() const { return page_bytes_; }
-  std::size_t recurrent_bytes() const { return recurrent_bytes_; }
-  // What one sequence of `tokens` tokens holds when it shares nothing.
-  std::size_t sequence_bytes(std::size_t tokens) const;
+  // What was asked for, with an entry for each layer and the tail type filled in.
+  const CacheSettings& settings() const { return settings_; }
+  // The tail after rounding and capping. It is 0 when nothing is quantised.
+  std::size_t effective_tail() const { return effective_tail_; }
+  // When the tail covers the context, the cache is plain pages of the tail type.
+  bool tail_covers_context() const { return tail_covers_context_; }
+  bool has_sink() const { return has_sink_; }
+  // With KVarN a record is written when its page fills, and else row by row.
+  bool seals_pages() const { return seals_pages_; }
 
-  HeadPage head(std::byte* page, std::size_t layer, std::size_t head) const;
+  // The first token of `page` that a query at `position` reads exact; kPageTokens for none.
+  std::size_t first_exact(std::size_t page, std::size_t position) const;
+  // Whether a step that ends at `length` writes this page, which holds one of its tokens.
+  bool writes(PageKind kind, std::size_t page, std::size_t length) const;
+  // Whether a sequence of `length` tokens still needs it.
+  bool keeps(PageKind kind, std::size_t page, std::size_t length) const;
+
+  std::size_t page_bytes(PageKind kind) const { return pages_[index_of(kind)].bytes; }
+  std::size_t recurrent_bytes() const { return recurrent_bytes_; }
+  // What one sequence of `tokens` tokens holds between steps when it shares nothing.
+  CacheBytes components(std::size_t tokens) const;
+  std::size_t sequence_bytes(std::size_t tokens) const { return components(tokens).total(); }
+  // The most that it holds on its way there, in steps of up to `step_rows`. It never falls as
+  // `tokens` grows.
+  std::size_t peak_bytes(std::size_t tokens, std::size_t step_rows) const;
+
+  HeadPage head(PageKind kind, std::byte* page, std::size_t layer, std::size_t head) const;
+  // The width of the Hadamard transforms that a layer's rows pass before they are stored in either
+  // kind of page; 1 for none.
+  std::size_t rotation(std::size_t layer, Side side) const;
   float* recurrent(std::byte* state, std::size_t layer) const;
 
-  // Copies the first `tokens` tokens of a page, leaving the rest of `to` untouched.
-  void copy_tokens(std::byte* from, std::byte* to, std::size_t tokens) const;
+  // Copies at least the first `tokens` tokens of a page.
+  void copy_tokens(PageKind kind, std::byte* from, std::byte* to, std::size_t tokens) const;
+
+  static constexpr std::size_t index_of(PageKind kind) { return static_cast<std::size_t>(kind); }
 
  private:
+  struct LayerPlace {
+    LayerTypes types;
+    std::size_t offset;
+    std::size_t key_bytes;  // Of one head, as is head_bytes.
+    std::size_t head_bytes;
+  };
+  struct PagePlaces {
+    std::vector<LayerPlace> layers;
+    std::size_t key_bytes = 0;
+    std::size_t bytes = 0;
+  };
+
+  void check_settings();
+  void resolve_tail(std::size_t context);
+  PagePlaces place_layers(bool in_tail_type) const;
+
   StateShape shape_;
-  std::vector<std::size_t> layer_offsets_;
+  CacheSettings settings_;
+  std::size_t effective_tail_ = 0;
+  std::size_t tail_ = 0;  // As the visibility rule takes it.
+  bool tail_covers_context_ = false;
+  bool has_sink_ = false;
+  bool seals_pages_ = false;
+  std::array<PagePlaces, 2> pages_;
   std::vector<std::size_t> recurrent_offsets_;
-  std::size_t page_bytes_ = 0;
   std::size_t recurrent_bytes_ = 0;
 };
 

@@ -43,6 +43,7 @@ PageRef PagePool::take(std::size_t bytes) {
     buffer = std::make_unique<Buffer>(bytes);
   }
   used_bytes_ += bytes;
+  most_used_bytes_ = std::max(most_used_bytes_, used_bytes_);
   return {buffer.release(), [this](Buffer* last) { give_back(std::unique_ptr<Buffer>(last)); }};
 }
 

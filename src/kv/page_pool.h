@@ -29,9 +29,10 @@ class PagePool {
   std::size_t budget_bytes() const { return budget_bytes_; }
   // Bytes that handles hold, counting shared memory once.
   std::size_t used_bytes() const { return used_bytes_; }
+  std::size_t most_used_bytes() const { return most_used_bytes_; }
 
   // The contents are unspecified. Both throw kOutOfMemory.
-  PageRef take_page() { return take(layout_.page_bytes()); }
+  PageRef take_page(PageKind kind) { return take(layout_.page_bytes(kind)); }
   PageRef take_recurrent() { return take(layout_.recurrent_bytes()); }
 
  private:
@@ -41,6 +42,7 @@ class PagePool {
   CacheLayout layout_;
   std::size_t budget_bytes_;
   std::size_t used_bytes_ = 0;
+  std::size_t most_used_bytes_ = 0;
   // A few returned buffers are kept, since fresh memory costs a fault and a clear per page.
   std::vector<std::unique_ptr<Buffer>> spares_;
   std::size_t spare_bytes_ = 0;

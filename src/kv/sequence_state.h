@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -17,12 +18,14 @@ class SequenceState {
  public:
   std::size_t length() const { return tokens_.size(); }
   std::span<const Token> tokens() const { return tokens_; }
+  // The memory that it holds, shared or not.
+  std::size_t bytes() const;
 
  private:
   friend class Step;
 
   std::vector<Token> tokens_;
-  std::vector<PageRef> pages_;
+  std::array<std::vector<PageRef>, 2> pages_;  // By PageKind; null where the layout keeps none.
   PageRef recurrent_;  // Null before the first token, and in models without recurrent layers.
 };
 

@@ -19,9 +19,12 @@ void make_room(std::vector<T>& list, std::size_t size) {
 
 }  // namespace
 
-std::byte* Step::Span::page(std::size_t index) const {
+std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
+  const std::size_t list = CacheLayout::index_of(kind);
   const std::size_t first_open = first_position / kPageTokens;
-  return (index < first_open ? state->pages_[index] : open_pages[index - first_open])->data();
+  const PageRef& found =
+      index < first_open ? state->pages_[list][index] : open_pages[list][index - first_open];
+  return found ? found->data() : nullptr;
 }
 
 std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logits logits) {
@@ -33,13 +36,17 @@ std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logit
   span.first_row = tokens_.size();
   span.rows = tokens.size();
   span.first_position = state.length();
-  reserve_pages(span);
+  for (const PageKind kind : kPageKinds) {
+    reserve_pages(kind, span);
+  }
   reserve_recurrent(span);
 
   // Whatever can throw comes before the first change, here and for commit().
   const std::size_t length = state.length() + tokens.size();
   make_room(state.tokens_, length);
-  make_room(state.pages_, divide_up(length, kPageTokens));
+  for (std::vector<PageRef>& pages : state.pages_) {
+    make_room(pages, divide_up(length, kPageTokens));
+  }
   make_room(tokens_, tokens_.size() + tokens.size());
   make_room(output_rows_, output_rows_.size() + tokens.size());
   spans_.push_back(std::move(span));
@@ -55,17 +62,20 @@ std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logit
   return first_output;
 }
 
-void Step::reserve_pages(Span& span) {
-  const std::vector<PageRef>& pages = span.state->pages_;
-  const std::size_t filled = span.first_position % kPageTokens;
-  if (filled > 0 && pages.back().use_count() == 1) {
-    span.open_pages.push_back(pages.back());
-  } else if (filled > 0) {
-    span.open_pages.push_back(pool_->take_page());
-    layout().copy_tokens(pages.back()->data(), span.open_pages.back()->data(), filled);
-  }
-  while (span.open_pages.size() < divide_up(filled + span.rows, kPageTokens)) {
-    span.open_pages.push_back(pool_->take_page());
+void Step::reserve_pages(PageKind kind, Span& span) {
+  const std::vector<PageRef>& held = span.state->pages_[CacheLayout::index_of(kind)];
+  const std::size_t length = span.first_position + span.rows;
+  for (std::size_t page = span.first_position / kPageTokens; page * kPageTokens < length; ++page) {
+    PageRef& open = span.open_pages[CacheLayout::index_of(kind)].emplace_back();
+    if (!layout().writes(kind, page, length)) {
+      continue;
+    }
+    const bool begun = page < held.size() && held[page];
+    open = begun && held[page].use_count() == 1 ? held[page] : pool_->take_page(kind);
+    if (begun && open != held[page]) {
+      layout().copy_tokens(kind, held[page]->data(), open->data(),
+                           span.first_position % kPageTokens);
+    }
   }
 }
 
@@ -81,13 +91,25 @@ void Step::reserve_recurrent(Span& span) {
   }
 }
 
+void Step::commit_pages(PageKind kind, Span& span) const noexcept {
+  std::vector<PageRef>& pages = span.state->pages_[CacheLayout::index_of(kind)];
+  pages.resize(span.first_position / kPageTokens);
+  std::ranges::move(span.open_pages[CacheLayout::index_of(kind)], std::back_inserter(pages));
+  for (std::size_t page = 0; page < pages.size(); ++page) {
+    if (pages[page] && !layout().keeps(kind, page, span.first_position + span.rows)) {
+      pages[page].reset();
+    }
+  }
+}
+
 void Step::commit() noexcept {
   for (Span& span : spans_) {
     SequenceState& state = *span.state;
     const auto added = tokens().subspan(span.first_row, span.rows);
     state.tokens_.insert(state.tokens_.end(), added.begin(), added.end());
-    state.pages_.resize(span.first_position / kPageTokens);
-    std::ranges::move(span.open_pages, std::back_inserter(state.pages_));
+    for (const PageKind kind : kPageKinds) {
+      commit_pages(kind, span);
+    }
     state.recurrent_ = std::move(span.recurrent_after);
   }
   spans_.clear();

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -26,14 +27,14 @@ class Step {
     std::size_t first_row = 0;
     std::size_t rows = 0;
     std::size_t first_position = 0;
-    // The pages from the one that holds first_position on; this step may write them.
-    std::vector<PageRef> open_pages;
+    // By PageKind, the pages from the one that holds first_position on. This step writes them.
+    std::array<std::vector<PageRef>, 2> open_pages;
     // Never null in a model with recurrent layers; they are one buffer unless the state is shared.
     PageRef recurrent_before;
     PageRef recurrent_after;
 
-    // Page `index` of the sequence, as it stands during the step.
-    std::byte* page(std::size_t index) const;
+    // Page `index` of the sequence, as it stands during the step. Null if there is none.
+    std::byte* page(PageKind kind, std::size_t index) const;
   };
 
   explicit Step(PagePool& pool) : pool_(&pool) {}
@@ -52,8 +53,9 @@ class Step {
   void commit() noexcept;
 
  private:
-  void reserve_pages(Span& span);
+  void reserve_pages(PageKind kind, Span& span);
   void reserve_recurrent(Span& span);
+  void commit_pages(PageKind kind, Span& span) const noexcept;
 
   PagePool* pool_;
   std::vector<Span> spans_;

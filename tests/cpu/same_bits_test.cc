@@ -29,8 +29,9 @@ struct Script {
 
 class RandomOperations {
  public:
-  RandomOperations(const Program& program, const std::string& instruction_set)
-      : pool_(CacheLayout(program.state)) {
+  RandomOperations(const Program& program, const std::string& instruction_set,
+                   const CacheSettings& cache)
+      : pool_(CacheLayout(program.state, cache)) {
     for (const std::size_t threads : {1U, 2U, 3U}) {
       backends_.push_back(make_cpu_backend(program, {threads, instruction_set}));
     }
@@ -38,7 +39,7 @@ class RandomOperations {
     for (const unsigned shared : {0U, 140U, 420U}) {
       auto tokens = random_tokens(kLongest, program.vocabulary_size, shared + 2);
       std::copy_n(trunk.begin(), shared, tokens.begin());
-      scripts_.push_back({tokens, run_tokens(*backends_.front(), tokens, 1)});
+      scripts_.push_back({tokens, run_tokens(*backends_.front(), tokens, 1, cache)});
     }
   }
 
@@ -115,6 +116,20 @@ class RandomOperations {
   std::size_t checked_ = 0;
 };
 
+void expect_same_bits(const ModelRecipe& recipe, const CacheSettings& cache, int operation_count) {
+  const TemporaryFolder folder;
+  write_generated_model(recipe, folder.path() / "model.gguf");
+  const ModelFile file(folder.path() / "model.gguf");
+  const Program program = load_program(file);
+  for (const std::string& instruction_set : cpu_instruction_sets()) {
+    RandomOperations operations(program, instruction_set, cache);
+    for (int index = 0; index < operation_count; ++index) {
+      ASSERT_NO_FATAL_FAILURE(operations.apply_one()) << instruction_set << " operation " << index;
+    }
+    EXPECT_GT(operations.checked(), 500);
+  }
+}
+
 class SameBits : public testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(SameBits, AcrossStepSizesThreadsForksAndBatchMates) {
@@ -122,17 +137,7 @@ TEST_P(SameBits, AcrossStepSizesThreadsForksAndBatchMates) {
   ModelRecipe recipe = tiny_recipe(architecture);
   recipe.quantization = tag;
   recipe.ffn_width = tag == "Q4_K_M" ? 256 : recipe.ffn_width;
-  const TemporaryFolder folder;
-  write_generated_model(recipe, folder.path() / "model.gguf");
-  const ModelFile file(folder.path() / "model.gguf");
-  const Program program = load_program(file);
-  for (const std::string& instruction_set : cpu_instruction_sets()) {
-    RandomOperations operations(program, instruction_set);
-    for (int index = 0; index < 120; ++index) {
-      ASSERT_NO_FATAL_FAILURE(operations.apply_one()) << instruction_set << " operation " << index;
-    }
-    EXPECT_GT(operations.checked(), 500);
-  }
+  expect_same_bits(recipe, {}, 120);
 }
 
 INSTANTIATE_TEST_SUITE_P(Cpu, SameBits,
@@ -141,6 +146,38 @@ INSTANTIATE_TEST_SUITE_P(Cpu, SameBits,
                          [](const auto& test) {
                            return std::get<0>(test.param) + "_" + std::get<1>(test.param);
                          });
+
+ModelRecipe narrow_recipe(const char* architecture) {
+  ModelRecipe recipe = tiny_recipe(architecture);
+  recipe.width = recipe.ffn_width = 32;
+  recipe.heads = 2;
+  recipe.kv_heads = 1;
+  recipe.head_size = 64;
+  recipe.delta_value_heads = 2;
+  return recipe;
+}
+
+class SameBitsForEachCacheType : public testing::TestWithParam<CacheTypeInfo> {};
+
+TEST_P(SameBitsForEachCacheType, WithAndWithoutATail) {
+  ModelRecipe recipe = narrow_recipe("llama");
+  recipe.layers = 1;
+  const CacheType type = GetParam().type;
+  expect_same_bits(recipe, {{{type, type}}}, 60);
+  // Tails from a single token to more than a page.
+  const std::size_t tail = 1 + static_cast<std::size_t>(type) % 4 * 50;
+  expect_same_bits(recipe, {{{type, type}}, tail}, 60);
+}
+
+INSTANTIATE_TEST_SUITE_P(Cpu, SameBitsForEachCacheType,
+                         testing::ValuesIn(cache_types().begin(), cache_types().end()),
+                         [](const auto& test) { return std::string(test.param.name); });
+
+TEST(SameBitsForMixedCaches, OnAHybridModel) {
+  using enum CacheType;
+  expect_same_bits(narrow_recipe("qwen35"), {{{kF16, kKvarn3}, {kKvarn5, kQ41}}, 256, kBf16}, 120);
+  expect_same_bits(narrow_recipe("qwen35"), {{{kQ80, kF32}, {kBf16, kQ30}}, 0, kF16, true}, 120);
+}
 
 // With few KV heads, decoding takes pages in several waves of tasks.
 TEST(SameBitsAtDepth, WhenThreadsShareOneHeadsPages) {

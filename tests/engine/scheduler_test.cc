@@ -118,7 +118,8 @@ TEST_F(SchedulerTest, ACancelledRequestTakesNoFurtherStep) {
 }
 
 TEST_F(SchedulerTest, TheYoungestRequestIsParkedWhenTheCacheIsFull) {
-  start({.context = 2 * kPageTokens, .cache_bytes = 2 * CacheLayout(program.state).page_bytes()});
+  start({.context = 2 * kPageTokens,
+         .cache_bytes = 2 * CacheLayout(program.state).page_bytes(PageKind::kRecord)});
   Generation older = submit(std::string(kPageTokens - 1, 'a'), 3);
   Generation younger = submit("k", 4);
   run_until_idle();
@@ -146,10 +147,10 @@ TEST_F(SchedulerTest, AFaultFailsOnlyItsOwnRequest) {
 TEST(ContextThatFits, CountsWholePagesAndTheRecurrentState) {
   const CacheLayout layout({{{1, 16}}, {1000}});
   const std::size_t two_pages = layout.sequence_bytes(2 * kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages, 1000), 2 * kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages - 1, 1000), kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages, 200), 200);
-  EXPECT_EQ(context_that_fits(layout, layout.page_bytes(), 1000), 0);
+  EXPECT_EQ(context_that_fits(layout, two_pages, 1000, 512), 2 * kPageTokens);
+  EXPECT_EQ(context_that_fits(layout, two_pages - 1, 1000, 512), kPageTokens);
+  EXPECT_EQ(context_that_fits(layout, two_pages, 200), 200, 512);
+  EXPECT_EQ(context_that_fits(layout, layout.page_bytes(PageKind::kRecord), 1000, 512), 0);
 }
 
 }  // namespace

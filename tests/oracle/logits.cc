@@ -27,8 +27,9 @@ std::vector<Token> random_tokens(std::size_t count, std::size_t vocabulary_size,
   return tokens;
 }
 
-LogitRows run_tokens(Backend& backend, std::span<const Token> tokens, std::size_t step_tokens) {
-  PagePool pool(CacheLayout(backend.program().state));
+LogitRows run_tokens(Backend& backend, std::span<const Token> tokens, std::size_t step_tokens,
+                     const CacheSettings& cache) {
+  PagePool pool(CacheLayout(backend.program().state, cache));
   SequenceState state;
   LogitRows rows;
   for (std::size_t done = 0; done < tokens.size(); done += step_tokens) {

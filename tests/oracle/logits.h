@@ -17,8 +17,8 @@ using LogitRows = std::vector<std::vector<float>>;
 std::vector<Token> random_tokens(std::size_t count, std::size_t vocabulary_size, unsigned seed = 1);
 
 // Runs a new sequence in steps of `step_tokens`.
-LogitRows run_tokens(Backend& backend, std::span<const Token> tokens,
-                     std::size_t step_tokens = 512);
+LogitRows run_tokens(Backend& backend, std::span<const Token> tokens, std::size_t step_tokens = 512,
+                     const CacheSettings& cache = {});
 
 LogitRows cairn_logits(const std::filesystem::path& model, std::span<const Token> tokens,
                        const CpuOptions& options = {}, const RopeOverrides& rope = {});

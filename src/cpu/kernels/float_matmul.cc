@@ -10,7 +10,7 @@
 #define HWY_TARGET_INCLUDE "cpu/kernels/float_matmul.cc"
 #include <hwy/foreach_target.h>
 // Everything that is compiled for each target must follow foreach_target.h.
-#include "cpu/kernels/vectors-inl.h"
+#include "cpu/kernels/float_types-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cairn::HWY_NAMESPACE {
@@ -21,21 +21,6 @@ constexpr std::size_t kTokensAtOnce = 3;
 // A sum is cut at multiples of this, so that its operands stay in cache however long the rows are.
 constexpr std::size_t kSliceColumns = 1024;
 constexpr std::size_t kSliceRows = kMatmulScratchBytes / sizeof(float) / kSliceColumns;
-
-struct F32Weights {
-  using Stored = float;
-  static HWY_INLINE F32 load(const Stored* from, auto lanes) { return lanes.load(from); }
-};
-struct F16Weights {
-  using Stored = std::uint16_t;
-  static HWY_INLINE F32 load(const Stored* from, auto lanes) { return load_f16(from, lanes); }
-};
-struct Bf16Weights {
-  using Stored = std::uint16_t;
-  static HWY_INLINE F32 load(const Stored* from, auto lanes) {
-    return hn::BitCast(kF32, hn::ShiftLeft<16>(hn::PromoteTo(kU32, lanes.load(kHalfU16, from))));
-  }
-};
 
 // Part of a tile: some rows by some columns.
 template <class Weights>
@@ -125,7 +110,7 @@ void multiply_decoded(const MatmulTile& tile) {
       for (std::size_t row = 0; row < rows; ++row) {
         decode_values(tile.type, encoded + row * row_bytes, {decoded + row * columns, columns});
       }
-      add_slice<F32Weights>(tile, {decoded, columns, first, rows, column, columns});
+      add_slice<F32Type>(tile, {decoded, columns, first, rows, column, columns});
     }
   }
 }
@@ -134,9 +119,9 @@ void multiply_decoded(const MatmulTile& tile) {
 
 void add_float_matmuls(Kernels& kernels) {
   auto& tuned = kernels.tuned_matmuls;
-  tuned.push_back({GGML_TYPE_F32, InputFormat::kFloat, multiply_floats<F32Weights>});
-  tuned.push_back({GGML_TYPE_F16, InputFormat::kFloat, multiply_floats<F16Weights>});
-  tuned.push_back({GGML_TYPE_BF16, InputFormat::kFloat, multiply_floats<Bf16Weights>});
+  tuned.push_back({GGML_TYPE_F32, InputFormat::kFloat, multiply_floats<F32Type>});
+  tuned.push_back({GGML_TYPE_F16, InputFormat::kFloat, multiply_floats<F16Type>});
+  tuned.push_back({GGML_TYPE_BF16, InputFormat::kFloat, multiply_floats<Bf16Type>});
   kernels.decoding_matmul.multiply = multiply_decoded;
 }
 

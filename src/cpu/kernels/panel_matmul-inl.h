@@ -47,19 +47,9 @@ struct PlainStrips {
 template <const std::array<int, 16>& kValues, int kOffset>
 struct TableStrips : PlainStrips<4> {
   HWY_INLINE U8 quad(const std::uint8_t* strip, std::size_t index) const {
-    alignas(16) static constexpr std::array<std::uint8_t, 16> kTable = [] {
-      std::array<std::uint8_t, 16> table = {};
-      for (std::size_t code = 0; code < table.size(); ++code) {
-        table[code] = static_cast<std::uint8_t>(kValues[code] + kOffset);
-      }
-      return table;
-    }();
-    return hn::TableLookupBytes(hn::LoadDup128(kU8, kTable.data()), Planes<4>::quad(strip, index));
+    return hn::TableLookupBytes(table_of<kValues, kOffset>(), Planes<4>::quad(strip, index));
   }
 };
-
-inline constexpr std::array<int, 16> kIq4Values = {-127, -104, -83, -65, -49, -35, -22, -10,
-                                                   1,    13,   25,  38,  53,  69,  89,  113};
 
 inline constexpr std::size_t kHalvesBytes = kLanes * sizeof(std::uint16_t);
 

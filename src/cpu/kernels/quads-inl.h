@@ -11,6 +11,7 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <cstring>
 
@@ -35,6 +36,26 @@ HWY_INLINE void keep_order([[maybe_unused]] V& sum) {
 #if HWY_ARCH_X86
   asm("" : "+v"(sum.raw));
 #endif
+}
+
+// Moves bit `from` of each lane to bit `to`.
+template <class V>
+HWY_INLINE V shift_bits(V lanes, int from, int to) {
+  return from > to ? hn::ShiftRightSame(lanes, from - to)
+                   : (from < to ? hn::ShiftLeftSame(lanes, to - from) : lanes);
+}
+
+// kValues raised by kOffset, for TableLookupBytes.
+template <const std::array<int, 16>& kValues, int kOffset>
+HWY_INLINE U8 table_of() {
+  alignas(16) static constexpr std::array<std::uint8_t, 16> kTable = [] {
+    std::array<std::uint8_t, 16> table = {};
+    for (std::size_t code = 0; code < table.size(); ++code) {
+      table[code] = static_cast<std::uint8_t>(kValues[code] + kOffset);
+    }
+    return table;
+  }();
+  return hn::LoadDup128(kU8, kTable.data());
 }
 
 // total + the dot product of each lane's two 16-bit halves.
@@ -160,13 +181,8 @@ struct Planes {
     if constexpr (kWidth == 8) {
       return bytes;
     }
-    const int from = static_cast<int>(index % kStacked * kWidth);
-    auto words = hn::BitCast(kU16, bytes);
-    if (from > kTo) {
-      words = hn::ShiftRightSame(words, from - kTo);
-    } else if (from < kTo) {
-      words = hn::ShiftLeftSame(words, kTo - from);
-    }
+    const auto words =
+        shift_bits(hn::BitCast(kU16, bytes), static_cast<int>(index % kStacked * kWidth), kTo);
     return hn::And(hn::BitCast(kU8, words), hn::Set(kU8, ((1U << kWidth) - 1) << kTo));
   }
 };

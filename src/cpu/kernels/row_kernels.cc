@@ -71,6 +71,36 @@ void rotate(float* head, const Rope& rope, const float* turns) {
   }
 }
 
+void hadamard(float* values, std::size_t size, std::size_t width) {
+  if (width == 1) {
+    return;
+  }
+  const I32 lane = hn::Iota(kI32, 0);
+  for (std::size_t first = 0; first < size; first += kLanes) {
+    F32 mixed =
+        hn::LoadU(kF32, values + first) * hn::Set(kF32, 1 / std::sqrt(static_cast<float>(width)));
+    CAIRN_UNROLL
+    for (int stride = 1; stride < static_cast<int>(kLanes); stride *= 2) {
+      const I32 bit = hn::Set(kI32, stride);
+      const F32 partner = hn::TableLookupLanes(mixed, hn::IndicesFromVec(kF32, hn::Xor(lane, bit)));
+      const F32 sign = hn::IfThenElse(hn::RebindMask(kF32, hn::TestBit(lane, bit)),
+                                      hn::Set(kF32, -1), hn::Set(kF32, 1));
+      mixed = hn::MulAdd(mixed, sign, partner);
+    }
+    hn::StoreU(mixed, kF32, values + first);
+  }
+  for (std::size_t stride = kLanes; stride < width; stride *= 2) {
+    for (float* pair = values; pair < values + size; pair += 2 * stride) {
+      for (float* low = pair; low < pair + stride; low += kLanes) {
+        const F32 first = hn::LoadU(kF32, low);
+        const F32 second = hn::LoadU(kF32, low + stride);
+        hn::StoreU(first + second, kF32, low);
+        hn::StoreU(first - second, kF32, low + stride);
+      }
+    }
+  }
+}
+
 // Rounds one block and returns its scale. `sums` gets the sum of each 16 codes.
 template <std::size_t kColumns>
 HWY_INLINE float quantize_block(const float* input, std::int8_t* codes, std::int16_t* sums) {
@@ -126,7 +156,7 @@ void quantize(const float* input, std::size_t size, InputFormat format, InputChu
 }  // namespace
 
 void add_row_kernels(Kernels& kernels) {
-  kernels.rows = {normalize, add, scale, gate_by_silu, gate_by_sigmoid, rotate, quantize};
+  kernels.rows = {normalize, add, scale, gate_by_silu, gate_by_sigmoid, rotate, hadamard, quantize};
 }
 
 }  // namespace cairn::HWY_NAMESPACE

@@ -17,6 +17,9 @@ struct RowKernels {
   void (*gate_by_sigmoid)(const float* input, const float* gate, std::size_t size, float* output);
   // `turns` holds a cosine for each pair, then a sine for each.
   void (*rotate)(float* head, const Rope& rope, const float* turns);
+  // Applies the orthonormal Hadamard transform, its own inverse, to each `width` values. That is 1
+  // for none, or a power of two from 64 on.
+  void (*hadamard)(float* values, std::size_t size, std::size_t width);
   // `size` is a whole number of the format's blocks. Chunks are written `stride` apart.
   void (*quantize)(const float* input, std::size_t size, InputFormat format, InputChunk* chunks,
                    std::size_t stride);

@@ -112,7 +112,7 @@ struct Q80 : Centred<255, kByteOffset>, PlainStrips<8> {
   }
 };
 
-struct Iq4Nl : Centred<255, kByteOffset>, TableStrips<kIq4Values, kByteOffset> {
+struct Iq4Nl : Centred<255, kByteOffset>, TableStrips<kIq4Levels, kByteOffset> {
   static constexpr ggml_type kType = GGML_TYPE_IQ4_NL;
   static constexpr auto read = read_q4_0;
 };

@@ -152,7 +152,7 @@ struct Q6K : Grouped<SuperBlocks<63, 16>, Factors<16, 8>, false, 32>, PlainStrip
 };
 
 struct Iq4Xs : Grouped<SuperBlocks<255, 32>, Factors<8, 8>, false, kByteOffset>,
-               TableStrips<kIq4Values, kByteOffset> {
+               TableStrips<kIq4Levels, kByteOffset> {
   static constexpr ggml_type kType = GGML_TYPE_IQ4_XS;
   static constexpr auto read = read_iq4_xs;
 };

@@ -83,6 +83,11 @@ HWY_INLINE void prefetch(const void* base, std::size_t ahead) {
   __builtin_prefetch(static_cast<const char*>(base) + ahead);
 }
 
+// The same for a line that is needed too late to wait in the nearest cache.
+HWY_INLINE void prefetch_far(const void* base, std::ptrdiff_t ahead) {
+  __builtin_prefetch(static_cast<const char*>(base) + ahead, 0, 2);
+}
+
 HWY_INLINE float sum_of_squares(const float* values, std::size_t size) {
   F32 sum = hn::Zero(kF32);
   for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {

@@ -1,0 +1,144 @@
+#include "cpu/cache_writer.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "kv/block_codec.h"
+#include "kv/published_kvarn.h"
+
+namespace cairn {
+
+CacheWriter::CacheWriter(const Program& program, Workspace& workspace)
+    : program_(&program), workspace_(&workspace), turns_(program.ropes.size()) {
+  std::size_t bytes = kSealScratchBytes;
+  for (const KvShape& layer : program.state.kv_layers) {
+    bytes = std::max(bytes, layer.head_size * sizeof(float));
+  }
+  scratch_.reserve(workspace.threads.size(), bytes);
+}
+
+void CacheWriter::begin(const Step& step) {
+  compute_turns(step);
+  runs_.clear();
+  full_pages_.clear();
+  for (const Step::Span& span : step.spans()) {
+    const std::size_t length = span.first_position + span.rows;
+    for (std::size_t position = span.first_position; position < length;) {
+      const std::size_t end = std::min(length, round_up(position + 1, CodeMatrix::kStripRows));
+      runs_.push_back({&span, position, end});
+      const std::size_t page = position / kPageTokens;
+      if (end % kPageTokens == 0 && step.layout().seals_pages() &&
+          span.page(PageKind::kRecord, page) != nullptr) {
+        full_pages_.push_back({&span, page});
+      }
+      position = end;
+    }
+  }
+}
+
+// In double, since a float angle at position 100,000 is off by a hundredth of a radian.
+void CacheWriter::compute_turns(const Step& step) {
+  for (std::size_t index = 0; index < turns_.size(); ++index) {
+    const Rope& rope = program_->ropes[index];
+    const std::size_t pairs = rope.frequencies.size();
+    turns_[index].reserve(step.tokens().size() * 2 * pairs * sizeof(float));
+    auto* turns = turns_[index].as<float>();
+    for (const Step::Span& span : step.spans()) {
+      for (std::size_t row = 0; row < span.rows; ++row, turns += 2 * pairs) {
+        for (std::size_t pair = 0; pair < pairs; ++pair) {
+          const double angle =
+              static_cast<double>(span.first_position + row) * rope.frequencies[pair];
+          turns[pair] = static_cast<float>(std::cos(angle) * rope.magnitude);
+          turns[pairs + pair] = static_cast<float>(std::sin(angle) * rope.magnitude);
+        }
+      }
+    }
+  }
+}
+
+void CacheWriter::write_row(const float* row, const Tile& tile, std::size_t token) const {
+  if (tile.is_float()) {
+    workspace_->kernels.attention.write_floats(row, tile, token);
+  } else {
+    encode_block_row(row, tile, token);
+  }
+}
+
+void CacheWriter::append(const op::Attention& op, const CacheLayout& layout, const Run& run,
+                         std::size_t kv_head) const {
+  const Workspace& space = *workspace_;
+  const RowKernels& kernels = space.kernels.rows;
+  const Rope& rope = program_->ropes[op.rope];
+  const std::size_t size = op.kv.head_size;
+  const std::size_t group = op.heads / op.kv.heads;
+  for (std::size_t position = run.first_position; position < run.end_position; ++position) {
+    const std::size_t row = run.span->first_row + position - run.span->first_position;
+    // Queries take the keys' Hadamard transform too, which leaves their dot products as they were.
+    const auto rotate = [&](float* head, const std::optional<Norm>& norm) {
+      if (norm) {
+        kernels.normalize(head, *norm, head);
+      }
+      kernels.rotate(head, rope, turns_[op.rope].as<float>() + row * 2 * rope.frequencies.size());
+      kernels.hadamard(head, size, layout.rotation(op.kv_layer, Side::kKeys));
+    };
+    for (std::size_t head = kv_head * group; head < (kv_head + 1) * group; ++head) {
+      float* query = space.row(op.query, row) + head * op.query_stride();
+      rotate(query, op.query_norm);
+      kernels.scale(query, op.scale, size, query);
+    }
+    float* key = space.row(op.key, row) + kv_head * size;
+    float* value = space.row(op.value, row) + kv_head * size;
+    rotate(key, op.key_norm);
+    kernels.hadamard(value, size, layout.rotation(op.kv_layer, Side::kValues));
+    for (const PageKind kind : kPageKinds) {
+      std::byte* page = run.span->page(kind, position / kPageTokens);
+      if (page != nullptr && (kind == PageKind::kExact || !layout.seals_pages())) {
+        const HeadPage head = layout.head(kind, page, op.kv_layer, kv_head);
+        write_row(key, head.keys, position % kPageTokens);
+        write_row(value, head.values, position % kPageTokens);
+      }
+    }
+  }
+}
+
+void CacheWriter::seal(const CacheLayout& layout, const Tile& exact, const Tile& record,
+                       std::size_t thread) const {
+  if (describe(record.type).family == CacheFamily::kKvarn) {
+    for (std::size_t part = 0; part < record.parts(); ++part) {
+      if (layout.settings().encoder == KvarnEncoder::kPublished) {
+        encode_published_kvarn(exact, record, part);
+      } else {
+        workspace_->kernels.attention.seal(exact, record, part, scratch_.of<std::byte>(thread));
+      }
+    }
+  } else if (record.type == exact.type) {
+    exact.copy_tokens(kPageTokens, record);
+  } else {
+    auto* row = scratch_.of<float>(thread);
+    for (std::size_t token = 0; token < kPageTokens; ++token) {
+      for (std::size_t channel = 0; channel < exact.head_size; ++channel) {
+        row[channel] = exact.decode(token, channel);
+      }
+      write_row(row, record, token);
+    }
+  }
+}
+
+void CacheWriter::run(const op::Attention& op, const CacheLayout& layout) {
+  ThreadPool& threads = workspace_->threads;
+  threads.for_each(op.kv.heads * runs_.size(), [&](std::size_t task, std::size_t) {
+    append(op, layout, runs_[task / op.kv.heads], task % op.kv.heads);
+  });
+  const std::size_t tiles = 2 * op.kv.heads;
+  threads.for_each(tiles * full_pages_.size(), [&](std::size_t task, std::size_t thread) {
+    const FullPage& page = full_pages_[task / tiles];
+    const auto tile = [&](PageKind kind) {
+      const HeadPage head =
+          layout.head(kind, page.span->page(kind, page.index), op.kv_layer, task % tiles / 2);
+      return task % 2 == 0 ? head.keys : head.values;
+    };
+    seal(layout, tile(PageKind::kExact), tile(PageKind::kRecord), thread);
+  });
+}
+
+}  // namespace cairn

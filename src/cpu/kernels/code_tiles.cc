@@ -1,0 +1,291 @@
+// Quantised tiles, multiplied without being expanded to floats.
+//
+// The rows' scales are folded into a query's factors, which are then rounded to 16 bits. Integer
+// dot products with the codes follow, and the zeros add a term of rank one. Factors of 8 bits would
+// be faster, but their rounding error exceeds that of codes of six bits or more.
+
+#include <algorithm>
+#include <array>
+#include <bit>
+
+#include "cpu/kernels/kernels.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "cpu/kernels/code_tiles.cc"
+#include <hwy/foreach_target.h>
+// Everything that is compiled for each target must follow foreach_target.h.
+#include "cpu/kernels/quads-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace cairn::HWY_NAMESPACE {
+namespace {
+
+constexpr std::size_t kLongestSide = 128;  // Of a part.
+constexpr std::size_t kStripRows = CodeMatrix::kStripRows;
+constexpr std::size_t kStripPairs = kStripRows / 2;
+constexpr std::size_t kVectors = 2;
+// Up to this many products unpack the codes as they go; more share one unpacked copy.
+constexpr std::size_t kProductsAtOnce = 4;
+constexpr std::size_t kUnpackedProductsAtOnce = 6;
+
+// One product's factors for one part: Σ factor * row = step * Σ rounded * centred code + constant
+struct alignas(64) RoundedFactors {
+  std::int16_t rounded[kLongestSide];
+  float step;
+  float constant;
+  float sum;            // Of the factors.
+  std::int32_t offset;  // What centres the codes.
+  float* output;
+};
+
+// One part, with its fields as floats and its zeros moved to the middle of the codes' range, where
+// the factors' rounding errors cancel.
+struct Part {
+  CodeMatrix matrix;
+  std::size_t first_row;  // Whole strips that cover the rows that count.
+  std::size_t end_row;
+  std::size_t first_column;
+  std::size_t end_column;
+  std::int32_t middle;
+  bool accumulates;
+  std::ptrdiff_t ahead;
+  alignas(64) float row_scales[kLongestSide];
+  alignas(64) float row_zeros[kLongestSide];
+  alignas(64) float column_scales[kLongestSide];
+  alignas(64) float column_zeros[kLongestSide];
+};
+
+void load_fields(const Part& part, const std::uint16_t* scales, const std::uint16_t* zeros,
+                 std::size_t count, float* scale_values, float* zero_values) {
+  const F32 middle = hn::Set(kF32, static_cast<float>(part.middle));
+  for (std::size_t index = 0; index < count; index += kLanes) {
+    const F32 scale = scales != nullptr ? load_f16(scales + index) : hn::Set(kF32, 1);
+    hn::Store(scale, kF32, scale_values + index);
+    hn::Store(
+        zeros != nullptr ? hn::MulAdd(scale, middle, load_f16(zeros + index)) : hn::Zero(kF32),
+        kF32, zero_values + index);
+  }
+  for (const std::uint16_t* field : {scales, zeros}) {
+    for (std::size_t index = 0; field != nullptr && index < count; index += kCacheLineBytes / 2) {
+      prefetch_far(field + index, part.ahead);
+    }
+  }
+}
+
+void round_factors(const Part& part, const float* factors, RoundedFactors& result) {
+  F32 largest = hn::Zero(kF32);
+  F32 constant = hn::Zero(kF32);
+  for (std::size_t row = part.first_row; row < part.end_row; row += kLanes) {
+    const F32 factor = hn::LoadU(kF32, factors + row);
+    largest = hn::Max(largest, hn::Abs(factor * hn::Load(kF32, part.row_scales + row)));
+    constant = hn::MulAdd(factor, hn::Load(kF32, part.row_zeros + row), constant);
+  }
+  result.step = hn::ReduceMax(kF32, largest) * (1.0F / 32767);
+  result.constant = hn::ReduceSum(kF32, constant);
+  const F32 inverse = hn::Set(kF32, result.step > 1e-37F ? 1 / result.step : 0);
+  I32 sum = hn::Zero(kI32);
+  for (std::size_t row = part.first_row; row < part.end_row; row += 2 * kLanes) {
+    const auto round = [&](std::size_t at) CAIRN_INLINE_LAMBDA {
+      return hn::NearestInt(hn::LoadU(kF32, factors + at) * hn::Load(kF32, part.row_scales + at) *
+                            inverse);
+    };
+    const I16 rounded = hn::OrderedDemote2To(kI16, round(row), round(row + kLanes));
+    hn::Store(rounded, kI16, result.rounded + row);
+    sum = add_pair_products(sum, rounded, hn::Set(kI16, 1));
+  }
+  const std::int32_t total = hn::ReduceSum(kI32, sum);
+  result.sum = result.step * static_cast<float>(total);
+  result.offset = -part.middle * total;
+}
+
+// `pair(strip, index, vector)` yields the codes of two rows in each lane.
+template <std::size_t kProducts>
+HWY_INLINE void multiply_columns(const Part& part, std::size_t column,
+                                 const RoundedFactors* factors, const auto& pair) {
+  I32 sums[kProducts][kVectors];
+  CAIRN_UNROLL
+  for (std::size_t product = 0; product < kProducts; ++product) {
+    sums[product][0] = sums[product][1] = hn::Set(kI32, factors[product].offset);
+  }
+  for (std::size_t row = part.first_row; row < part.end_row; row += kStripRows) {
+    CAIRN_UNROLL
+    for (std::size_t index = 0; index < kStripPairs; ++index) {
+      const I16 codes[kVectors] = {pair(row / kStripRows, index, 0),
+                                   pair(row / kStripRows, index, 1)};
+      CAIRN_UNROLL
+      for (std::size_t product = 0; product < kProducts; ++product) {
+        const I16 two =
+            hn::BitCast(kI16, broadcast_word(factors[product].rounded + row + 2 * index));
+        CAIRN_UNROLL
+        for (std::size_t vector = 0; vector < kVectors; ++vector) {
+          sums[product][vector] = add_pair_products(sums[product][vector], codes[vector], two);
+          keep_order(sums[product][vector]);
+        }
+      }
+    }
+  }
+  CAIRN_UNROLL
+  for (std::size_t product = 0; product < kProducts; ++product) {
+    const RoundedFactors& own = factors[product];
+    CAIRN_UNROLL
+    for (std::size_t vector = 0; vector < kVectors; ++vector) {
+      const std::size_t at = column + vector * kLanes;
+      const F32 inner = hn::MulAdd(hn::ConvertTo(kF32, sums[product][vector]),
+                                   hn::Set(kF32, own.step), hn::Set(kF32, own.constant));
+      F32 total = part.accumulates ? hn::LoadU(kF32, own.output + at) : hn::Zero(kF32);
+      total = hn::MulAdd(hn::Load(kF32, part.column_zeros + at), hn::Set(kF32, own.sum), total);
+      hn::StoreU(hn::MulAdd(inner, hn::Load(kF32, part.column_scales + at), total), kF32,
+                 own.output + at);
+    }
+  }
+}
+
+using UnpackedColumns = I16[kLongestSide / 2][kVectors];
+
+template <std::size_t kProducts>
+void multiply_unpacked(const Part& part, std::size_t column, const RoundedFactors* factors,
+                       const UnpackedColumns& unpacked) {
+  multiply_columns<kProducts>(
+      part, column, factors,
+      [&](std::size_t strip, std::size_t index, std::size_t vector)
+          CAIRN_INLINE_LAMBDA { return unpacked[strip * kStripPairs + index][vector]; });
+}
+
+// Reads kVectors of columns, as CodeMatrix lays them out.
+template <std::size_t kBits, bool kTabled>
+class PackedColumns {
+ public:
+  PackedColumns(const Part& part, std::size_t column)
+      : words_{part.matrix.word(0, column), part.matrix.word(0, column + kLanes)},
+        ahead_(part.ahead) {}
+
+  HWY_INLINE I16 operator()(std::size_t strip, std::size_t index, std::size_t vector) const {
+    const std::byte* lines = words_[vector] + strip * kBits * CodeMatrix::kLineBytes;
+    if (index < kBits && vector * kVectorBytes % CodeMatrix::kLineBytes == 0) {
+      prefetch_far(lines + index * CodeMatrix::kLineBytes, ahead_);
+    }
+    auto codes = plane<kLowBits, 0>(lines, index);
+    if constexpr (kBits > kLowBits) {
+      codes = hn::Or(codes, plane<kBits - kLowBits, kLowBits>(lines, index));
+    }
+    if constexpr (kTabled) {
+      const U8 levels = hn::TableLookupBytes(table_of<kIq4Levels, 128>(), hn::BitCast(kU8, codes));
+      codes = hn::And(hn::BitCast(kU16, levels), hn::Set(kU16, 255));
+    }
+    return hn::BitCast(kI16, codes);
+  }
+
+ private:
+  static constexpr std::size_t kLowBits = std::bit_floor(kBits);
+
+  template <std::size_t kWidth, int kFrom>
+  static HWY_INLINE auto plane(const std::byte* lines, std::size_t index) {
+    const std::byte* line = lines + (kFrom + index * kWidth / 16) * CodeMatrix::kLineBytes;
+    const int shift = static_cast<int>(index * kWidth % 16);
+    const auto halves =
+        shift_bits(hn::LoadU(kU16, reinterpret_cast<const std::uint16_t*>(line)), shift, kFrom);
+    const bool alone = kFrom == 0 && shift + kWidth == 16;
+    return alone ? halves : hn::And(halves, hn::Set(kU16, ((1U << kWidth) - 1) << kFrom));
+  }
+
+  const std::byte* words_[kVectors];
+  std::ptrdiff_t ahead_;
+};
+
+template <class Columns, std::size_t kProducts>
+void multiply_packed(const Part& part, const RoundedFactors* factors) {
+  for (std::size_t column = part.first_column; column < part.end_column;
+       column += kVectors * kLanes) {
+    multiply_columns<kProducts>(part, column, factors, Columns(part, column));
+  }
+}
+
+template <std::size_t kBits, bool kTabled = false>
+void multiply_part(const Part& part, std::span<const RoundedFactors> factors) {
+  using Columns = PackedColumns<kBits, kTabled>;
+  if (factors.size() <= kProductsAtOnce) {
+    static constexpr std::array kByCount = {
+        multiply_packed<Columns, 1>, multiply_packed<Columns, 2>, multiply_packed<Columns, 3>,
+        multiply_packed<Columns, 4>};
+    kByCount[factors.size() - 1](part, factors.data());
+    return;
+  }
+  // An even share of five or more is never below three.
+  static constexpr std::array kByCount = {multiply_unpacked<3>, multiply_unpacked<4>,
+                                          multiply_unpacked<5>, multiply_unpacked<6>};
+  UnpackedColumns unpacked;
+  for (std::size_t column = part.first_column; column < part.end_column;
+       column += kVectors * kLanes) {
+    const Columns packed(part, column);
+    for (std::size_t strip = part.first_row / kStripRows; strip < part.end_row / kStripRows;
+         ++strip) {
+      CAIRN_UNROLL
+      for (std::size_t index = 0; index < kStripPairs; ++index) {
+        unpacked[strip * kStripPairs + index][0] = packed(strip, index, 0);
+        unpacked[strip * kStripPairs + index][1] = packed(strip, index, 1);
+      }
+    }
+    for (std::size_t done = 0; done < factors.size();) {
+      const std::size_t count = even_share(factors.size() - done, kUnpackedProductsAtOnce);
+      kByCount[count - 3](part, column, &factors[done], unpacked);
+      done += count;
+    }
+  }
+}
+
+auto multiplier_for(const CodeMatrix& matrix) {
+  switch (matrix.bits) {
+    case 2:
+      return multiply_part<2>;
+    case 3:
+      return multiply_part<3>;
+    case 4:
+      return matrix.tabled ? multiply_part<4, true> : multiply_part<4>;
+    case 5:
+      return multiply_part<5>;
+    case 6:
+      return multiply_part<6>;
+    default:
+      return multiply_part<8>;
+  }
+}
+
+}  // namespace
+
+void multiply_code_tile(const Tile& tile, std::span<const TileProduct> products,
+                        std::ptrdiff_t ahead) {
+  const bool keys = tile.side == Side::kKeys;
+  const auto [begin, end] = token_range(products);
+  const std::size_t channels = tile.part_channels();
+  const std::size_t first_token = begin / kStripRows * kStripRows;
+  const std::size_t end_token = round_up(end, kStripRows);
+  Part part;
+  part.first_row = keys ? 0 : first_token;
+  part.end_row = keys ? channels : end_token;
+  part.first_column = keys ? first_token : 0;
+  part.end_column = keys ? end_token : channels;
+  part.ahead = ahead;
+  RoundedFactors factors[kMostTileProducts];
+  for (std::size_t first = 0; first < tile.head_size; first += channels) {
+    const CodeMatrix& matrix = part.matrix = tile.part(first / channels);
+    part.middle = matrix.tabled ? 128 : 1 << (matrix.bits - 1);
+    part.accumulates = keys && first > 0;
+    load_fields(part, matrix.row_scales, matrix.row_zeros, matrix.rows, part.row_scales,
+                part.row_zeros);
+    load_fields(part, matrix.column_scales, matrix.column_zeros, matrix.columns, part.column_scales,
+                part.column_zeros);
+    if (!keys) {
+      // Tokens that are not written yet may hold anything.
+      std::fill(part.row_scales + end, part.row_scales + end_token, 0.0F);
+      std::fill(part.row_zeros + end, part.row_zeros + end_token, 0.0F);
+    }
+    for (std::size_t index = 0; index < products.size(); ++index) {
+      round_factors(part, products[index].factors + (keys ? first : 0), factors[index]);
+      factors[index].output = products[index].output + (keys ? 0 : first);
+    }
+    multiplier_for(matrix)(part, {factors, products.size()});
+  }
+}
+
+}  // namespace cairn::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
