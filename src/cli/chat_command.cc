@@ -10,6 +10,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
@@ -168,6 +169,9 @@ void run_chat(Arguments arguments) {
   }
 
   LoadedModel model(options.model);
+  if (options.model.cache_given) {
+    log_cache(model.program, model.cache_layout());
+  }
   Conversation conversation(options, model);
   if (options.prompt) {
     conversation.answer(*options.prompt);

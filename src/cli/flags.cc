@@ -40,16 +40,6 @@ void set_from(const std::string& source, const Flags::Setter& set, const std::st
   }
 }
 
-void set_from_environment(const Flag& flag, const Flags::Setter& set) {
-  for (const std::string& variable : split_list(flag.variable)) {
-    const char* value = std::getenv(variable.c_str());
-    if (value != nullptr && *value != '\0') {
-      set_from(variable, set, value);
-      return;
-    }
-  }
-}
-
 // Shows every spelling of a flag, which CLI11 does not know.
 class HelpFormatter : public CLI::Formatter {
  public:
@@ -132,6 +122,13 @@ void Flags::add_positional(std::string name, std::string help, std::string& targ
                       [&target](const std::string& value) { target = value; }});
 }
 
+void Flags::exclude(const std::string& name, const std::vector<std::string>& others) {
+  for (const std::string& other : others) {
+    ensure(find(name) != nullptr && find(other) != nullptr, "flags are added before exclusions");
+    exclusions_.emplace_back(find(name) - entries_.data(), find(other) - entries_.data());
+  }
+}
+
 const Flags::Entry* Flags::find(std::string_view name) const {
   for (const Entry& entry : entries_) {
     if (std::ranges::count(split_list(entry.flag.names), name) > 0) {
@@ -139,6 +136,30 @@ const Flags::Entry* Flags::find(std::string_view name) const {
     }
   }
   return nullptr;
+}
+
+Flags::Uses Flags::with_variables(const Uses& typed) const {
+  Uses all = typed;
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    for (const std::string& variable : split_list(entries_[i].flag.variable)) {
+      const char* value = std::getenv(variable.c_str());
+      if (all[i].empty() && value != nullptr && *value != '\0') {
+        all[i].push_back({variable, value});
+      }
+    }
+  }
+  for (const auto& [one, other] : exclusions_) {
+    if (typed[one].empty() != typed[other].empty()) {
+      all[typed[one].empty() ? one : other].clear();
+    }
+  }
+  for (const auto& [one, other] : exclusions_) {
+    if (!all[one].empty() && !all[other].empty()) {
+      fail(ErrorCode::kInvalidArgument, "{} cannot be combined with {}; leave one out",
+           all[one].front().name, all[other].front().name);
+    }
+  }
+  return all;
 }
 
 // CLI11 cannot have both -c and -ctk, and rewrites values that look like lists. So every flag
@@ -213,16 +234,22 @@ bool Flags::parse(Arguments arguments) const {
     fail(ErrorCode::kInvalidArgument, "{}; see 'cairn {} --help'", error.what(), command_);
   }
 
+  Uses typed(entries_.size());
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     const Entry& entry = entries_[i];
-    if (options[i]->empty()) {
-      set_from_environment(entry.flag, entry.set);
-    }
     for (const std::string& result : options[i]->results()) {
-      const Use use = entry.kind == Kind::kPositional ? Use{entry.flag.names, result}
-                                                      : uses.at(std::stoul(result));
-      set_from(use.name, entry.set, use.value);
+      typed[i].push_back(entry.kind == Kind::kPositional ? Use{entry.flag.names, result}
+                                                         : uses.at(std::stoul(result)));
     }
+  }
+  const Uses all = with_variables(typed);
+  for (std::size_t i = 0; i < entries_.size(); ++i) {
+    for (const Use& use : all[i]) {
+      set_from(use.name, entries_[i].set, use.value);
+    }
+  }
+  for (const auto& finish : finishers_) {
+    finish();
   }
   return true;
 }

@@ -7,6 +7,7 @@
 #include <string>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -79,6 +80,13 @@ class Flags {
   // A required argument with no flag before it.
   void add_positional(std::string name, std::string help, std::string& target);
 
+  // The flag `name` cannot be combined with any of `others`. A flag on one side makes the other
+  // side's variables count for nothing; two flags, or two variables, are an error.
+  void exclude(const std::string& name, const std::vector<std::string>& others);
+
+  // Runs once every flag and variable is set.
+  void after_parsing(std::function<void()> finish) { finishers_.push_back(std::move(finish)); }
+
   // Returns false when it has printed the help instead. Throws kInvalidArgument, or what a setter
   // throws.
   [[nodiscard]] bool parse(Arguments arguments) const;
@@ -93,13 +101,17 @@ class Flags {
     Setter set;
   };
 
-  // A flag as it was typed.
+  // A flag as it was typed, or a variable.
   struct Use {
     std::string name;
     std::string value;
   };
 
+  // Of each entry, in order.
+  using Uses = std::vector<std::vector<Use>>;
+
   const Entry* find(std::string_view name) const;
+  Uses with_variables(const Uses& typed) const;
   std::vector<std::string> normalise(Arguments arguments, std::vector<Use>& uses) const;
 
   std::string command_;
@@ -107,6 +119,8 @@ class Flags {
   std::vector<std::string> examples_;
   std::string group_ = "Options";
   std::vector<Entry> entries_;
+  std::vector<std::pair<std::size_t, std::size_t>> exclusions_;  // Indices into entries_.
+  std::vector<std::function<void()>> finishers_;
 };
 
 }  // namespace cairn

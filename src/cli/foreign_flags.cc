@@ -52,7 +52,7 @@ void add_foreign_model_flags(Flags& flags) {
   accept(flags, kNothing,
          {"-fa,--flash-attn", "-kvu,--kv-unified,-no-kvu,--no-kv-unified", "--mmap,--no-mmap",
           "-dio,--direct-io,-ndio,--no-direct-io", "--repack,-nr,--no-repack", "--no-host",
-          "-cb,--cont-batching", "--warmup,--no-warmup", "--swa-full", "-fit,--fit",
+          "-cb,--cont-batching", "--warmup,--no-warmup", "--swa-full",
           "-kvo,--kv-offload,-nkvo,--no-kv-offload", "--op-offload,--no-op-offload",
           "-cmoe,--cpu-moe", "--no-mmproj,--no-mmproj-auto,--no-mmproj-offload", "--perf,--no-perf",
           "--no-context-shift", "--log-prefix,--log-timestamps", "--log-colors"});
@@ -67,7 +67,8 @@ void add_foreign_model_flags(Flags& flags) {
        {"--lora,--lora-scaled", "", kValue, "LoRA adapters"},
        {"--control-vector,--control-vector-scaled", "", kValue, "control vectors"},
        {"--context-shift", "LLAMA_ARG_CONTEXT_SHIFT", kNothing, "shifting the context"},
-       {"--kv-tail-tokens", "LLAMA_ARG_KV_TAIL_TOKENS", kValue, "a precision tail", "0"},
+       {"--cache-type-k-swa,--cache-type-v-swa",
+        "LLAMA_ARG_CACHE_TYPE_K_SWA,LLAMA_ARG_CACHE_TYPE_V_SWA", kValue, "sliding-window layers"},
        {"--spec-type", "LLAMA_ARG_SPEC_TYPE", kValue, "speculative decoding", "none"},
        {"-md,--model-draft,--spec-draft-model,-hfd,--hf-repo-draft", "LLAMA_ARG_SPEC_DRAFT_MODEL",
         kValue, "speculative decoding"},

@@ -3,9 +3,11 @@
 #include <string>
 #include <vector>
 
+#include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
 #include "cli/table.h"
+#include "engine/cache_fit.h"
 
 namespace cairn {
 namespace {
@@ -54,17 +56,44 @@ void print_weights(const ModelFile& file) {
 }
 
 void print_memory_plan(const Program& program, const EngineOptions& plan) {
-  const CacheLayout layout(program.state);
+  const CacheLayout layout = plan.layout(program.state);
   fmt::print("\nContext       {} tokens\n", plan.context);
+  fmt::print("Cache         {}\n", name_types(layout.settings()));
+  fmt::print("Tail          {}\n", describe_tail(program, layout));
   fmt::print("Cache budget  {}, taken page by page\n", format_mib(plan.cache_bytes));
-  fmt::print("One sequence  {} when full, of which {} is recurrent state\n",
-             format_mib(layout.sequence_bytes(plan.context)), format_mib(layout.recurrent_bytes()));
-  fmt::print(
-      "\n{}",
-      format_table({{"cache", "bytes a token", "tokens that fit"},
-                    {"f16", std::to_string(layout.page_bytes(PageKind::kRecord) / kPageTokens),
-                     std::to_string(context_that_fits(layout, plan.cache_bytes,
-                                                      std::size_t{1} << 30, plan.step_rows))}}));
+
+  const CacheBytes bytes = layout.components(plan.context);
+  std::vector<std::vector<std::string>> rows = {{"one full sequence", "bytes", "size"}};
+  const auto add = [&](const std::string& name, std::size_t count) {
+    rows.push_back({name, std::to_string(count), format_mib(count)});
+  };
+  add("keys", bytes.keys);
+  add("values", bytes.values);
+  add("sink", bytes.sink);
+  add("tail", bytes.tail);
+  add("recurrent", bytes.recurrent);
+  add("resident", bytes.total());
+  add("peak, at most", plan.bytes_needed(program.state));
+  fmt::print("\n{}", format_table(rows));
+}
+
+// Each type gets the tail that the plan asks for.
+void print_cache_types(const Program& program, EngineOptions plan) {
+  plan.context = kLongestContext;
+  std::vector<std::vector<std::string>> rows = {
+      {"cache", "bytes a token", "tail", "tokens that fit"}};
+  for (const CacheTypeInfo& info : cache_types()) {
+    if (!can_store(program.state, info.type)) {
+      continue;
+    }
+    plan.cache.layers = {{info.type, info.type}};
+    const CacheLayout layout = plan.layout(program.state);
+    rows.push_back({std::string(info.name),
+                    std::to_string(layout.page_bytes(PageKind::kRecord) / kPageTokens),
+                    std::to_string(layout.effective_tail()),
+                    std::to_string(context_that_fits(program.state, plan))});
+  }
+  fmt::print("\n{}", format_table(rows));
 }
 
 }  // namespace
@@ -83,6 +112,7 @@ void run_inspect(Arguments arguments) {
   print_architecture(file, program);
   print_weights(file);
   print_memory_plan(program, plan);
+  print_cache_types(program, plan);
 }
 
 }  // namespace cairn

@@ -11,14 +11,17 @@
 
 namespace cairn {
 
-// What the flags and the machine's memory allow for this model. The context shrinks to what the
-// budget holds, with a warning if -c asked for more. Throws kOutOfMemory if it holds nothing.
+// What the flags and the machine's total memory allow for this model. If they ask for too much and
+// `options.fit` is on, the context shrinks unless -c set it, or else the cache's types do unless a
+// flag set them. Throws kOutOfMemory if that is not enough, and what CacheLayout does.
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
                           const Program& program);
 
 // The model that the flags name, downloaded if need be, with its engine running.
 struct LoadedModel {
   explicit LoadedModel(const ModelOptions& options);
+
+  CacheLayout cache_layout() const { return engine_options.layout(program.state); }
 
   const ModelFile file;
   const Program program;

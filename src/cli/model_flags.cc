@@ -5,12 +5,12 @@
 #include <cstdint>
 
 #include "base/ascii.h"
+#include "cli/cache_flags.h"
 #include "cli/foreign_flags.h"
 
 namespace cairn {
 namespace {
 
-constexpr std::size_t kLongestContext = std::size_t{1} << 30;
 constexpr std::size_t kMostStepRows = 65536;
 
 // llama.cpp's flags take 0 or -1 to mean "choose for me".
@@ -39,12 +39,6 @@ RopeScaling parse_rope_scaling(const std::string& value) {
     fail(ErrorCode::kInvalidArgument, "expected none, linear or yarn, got '{}'", value);
   }
   return RopeScaling::kYarn;
-}
-
-void check_cache_type(const std::string& value) {
-  if (lower_case(value) != "f16") {
-    fail(ErrorCode::kUnsupported, "the cache type '{}' is not supported; use f16", value);
-  }
 }
 
 // The flag is an upper limit, which no layers at all satisfy.
@@ -89,10 +83,11 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
              "Memory for the weights and the cache, in MiB or as in 6G (default: 80% of all)",
              "LLAMA_ARG_MEMORY_BUDGET"},
             "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
-  flags.add({"-ctk,--cache-type-k", "The type of cached keys: f16", "LLAMA_ARG_CACHE_TYPE_K"},
-            "TYPE", check_cache_type);
-  flags.add({"-ctv,--cache-type-v", "The type of cached values: f16", "LLAMA_ARG_CACHE_TYPE_V"},
-            "TYPE", check_cache_type);
+  flags.add_switch({"-fit,--fit",
+                    "on or off: choose the context or the cache's types to fit in memory, where "
+                    "no flag sets them (default: on)",
+                    "LLAMA_ARG_FIT"},
+                   options.fit);
   flags.add(
       {"-ngl,--gpu-layers,--n-gpu-layers",
        "The most layers to put on a GPU; Cairn runs them all on the CPU", "LLAMA_ARG_N_GPU_LAYERS"},
@@ -127,6 +122,7 @@ void add_rope_flags(Flags& flags, RopeOverrides& rope) {
 void add_model_flags(Flags& flags, ModelOptions& options) {
   add_source_flags(flags, options.source);
   add_compute_flags(flags, options);
+  add_cache_flags(flags, options);
   add_rope_flags(flags, options.rope);
   add_foreign_model_flags(flags);
 }

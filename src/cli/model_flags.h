@@ -2,13 +2,17 @@
 
 #include <cstddef>
 #include <optional>
+#include <string>
 
 #include "cli/flags.h"
 #include "cli/model_source.h"
 #include "cpu/cpu_backend.h"
+#include "kv/cache_settings.h"
 #include "models/registry.h"
 
 namespace cairn {
+
+inline constexpr std::size_t kLongestContext = std::size_t{1} << 30;
 
 // Which model to run and how, as every command that loads one takes it.
 struct ModelOptions {
@@ -20,6 +24,12 @@ struct ModelOptions {
   std::size_t micro_batch = 512;
   std::size_t parallel = 4;
   std::optional<std::size_t> memory_budget;  // In bytes, for the weights and the cache.
+  CacheSettings cache;
+  bool cache_given = false;   // Whether a flag or variable chose any of `cache`.
+  std::string tail_group_id;  // See TailRequest.
+  // Whether plan_engine may choose what the flags leave open. Commands that measure turn it off
+  // after parsing, and then get `context` and `cache` exactly, or an error.
+  bool fit = true;
 };
 
 // Adds the flags that set `options`, and llama.cpp's others, which are accepted or refused.

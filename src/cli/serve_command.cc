@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/foreign_flags.h"
 #include "cli/generation_flags.h"
@@ -116,6 +117,7 @@ void run_serve(Arguments arguments) {
   spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model.program.architecture,
                model.backend->description(), model.engine_options.context,
                model.engine_options.parallel);
+  log_cache(model.program, model.cache_layout());
 
   StopSignal stop({SIGINT, SIGTERM});
   const std::string url = server.url();

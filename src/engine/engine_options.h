@@ -14,10 +14,16 @@ struct EngineOptions {
   // It must hold one sequence of `context` tokens, so that the oldest request can always finish.
   std::size_t cache_bytes = PagePool::kUnlimited;
   CacheSettings cache = {};
+
+  // The layout that an engine with these options has. Throws what CacheLayout does.
+  CacheLayout layout(const StateShape& shape) const { return CacheLayout(shape, cache, context); }
+  // The least `cache_bytes` that it can run with.
+  std::size_t bytes_needed(const StateShape& shape) const {
+    return layout(shape).peak_bytes(context, step_rows);
+  }
 };
 
-// The most tokens, up to `limit`, that one sequence can hold in `cache_bytes`.
-std::size_t context_that_fits(const CacheLayout& layout, std::size_t cache_bytes, std::size_t limit,
-                              std::size_t step_rows);
+// The longest context, up to that of `options`, that its `cache_bytes` can hold; 0 for none.
+std::size_t context_that_fits(const StateShape& shape, EngineOptions options);
 
 }  // namespace cairn

@@ -51,6 +51,7 @@ void Job::advance(std::span<const float> logits) {
   prompt_read_ = prompt_read_.value_or(now);
   timings_.prompt_time = *prompt_read_ - *started_;
   timings_.generation_time = now - *prompt_read_;
+  timings_.cache_bytes = state_.bytes();
   part.timings = timings_;
 
   if (stop_reason()) {

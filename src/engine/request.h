@@ -38,6 +38,7 @@ struct Timings {
   std::size_t prompt_tokens = 0;  // Cached ones included.
   std::size_t cached_tokens = 0;
   std::size_t generated_tokens = 0;  // An end token included.
+  std::size_t cache_bytes = 0;       // What its sequence holds, shared or not.
   Milliseconds prompt_time{};        // From leaving the queue to the first token.
   Milliseconds generation_time{};    // From the first token to the last.
 

@@ -9,8 +9,7 @@ namespace cairn {
 Scheduler::Scheduler(Backend& backend, const EngineOptions& options)
     : backend_(&backend),
       options_(options),
-      pool_(CacheLayout(backend.program().state, options.cache, options.context),
-            options.cache_bytes) {
+      pool_(options.layout(backend.program().state), options.cache_bytes) {
   ensure(options.parallel > 0 && options.step_rows > 0, "a step has room for a row");
   ensure(pool_.layout().peak_bytes(options.context, options.step_rows) <= options.cache_bytes,
          "the cache holds one whole context");

@@ -70,7 +70,7 @@ TEST(Flags, FallBackOnTheirVariables) {
 }
 
 TEST(Flags, NameTheFlagThatTheyRefuse) {
-  for (const char* line : {"--mmproj x", "--lora x", "--context-shift", "-ctk q8_0", "-c many",
+  for (const char* line : {"--mmproj x", "--lora x", "--context-shift", "-ctk q9_0", "-c many",
                            "-c", "-ub 0", "--top-p 2", "--top-k 1.5", "--samplers best", "-l 5",
                            "--chat-template llama3", "--chat-template-kwargs []", "--unheard-of"}) {
     const std::vector<std::string> arguments = split_list(line, ' ');

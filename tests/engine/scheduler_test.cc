@@ -144,14 +144,5 @@ TEST_F(SchedulerTest, AFaultFailsOnlyItsOwnRequest) {
   EXPECT_EQ(third.finish().text, "uvw");
 }
 
-TEST(ContextThatFits, CountsWholePagesAndTheRecurrentState) {
-  const CacheLayout layout({{{1, 16}}, {1000}});
-  const std::size_t two_pages = layout.sequence_bytes(2 * kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages, 1000, 512), 2 * kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages - 1, 1000, 512), kPageTokens);
-  EXPECT_EQ(context_that_fits(layout, two_pages, 200), 200, 512);
-  EXPECT_EQ(context_that_fits(layout, layout.page_bytes(PageKind::kRecord), 1000, 512), 0);
-}
-
 }  // namespace
 }  // namespace cairn

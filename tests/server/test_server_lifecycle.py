@@ -92,10 +92,10 @@ def test_a_client_that_leaves_frees_its_place(serve, stream):
 
 
 def test_a_small_budget_shortens_the_context_and_serves_everyone(serve):
-    server = serve("--memory-budget", "384K", "-c", 4096, "-np", 8)
+    server = serve("--memory-budget", "384K", "-np", 8)
     context = server.ok("/props")["default_generation_settings"]["n_ctx"]
     assert 128 < context < 4096
-    assert f"the context is {context} tokens" in server.log()
+    assert f"the context is {context} of the model's 4096 tokens" in server.log()
     connections = [server.send("/completion", ENDLESS | {"seed": 1}) for _ in range(8)]
     replies = [json.load(connection.getresponse()) for connection in connections]
     assert {reply["tokens_predicted"] for reply in replies} == {context - 1}

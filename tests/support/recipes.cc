@@ -4,6 +4,14 @@
 namespace cairn {
 namespace {
 
+// The other tiny shapes have heads too small for KVarN.
+ModelRecipe tiny_wide_heads() {
+  ModelRecipe recipe;
+  recipe.heads = 4;
+  recipe.head_size = 64;
+  return recipe;
+}
+
 ModelRecipe qwen3_0_6b() {
   ModelRecipe recipe;
   recipe.architecture = "qwen3";
@@ -73,6 +81,9 @@ ModelRecipe tiny_recipe(std::string_view architecture) {
 
 ModelRecipe named_recipe(std::string_view shape) {
   constexpr std::string_view kTiny = "tiny-";
+  if (shape == "tiny-wide-heads") {
+    return tiny_wide_heads();
+  }
   if (shape.starts_with(kTiny)) {
     return tiny_recipe(shape.substr(kTiny.size()));
   }
@@ -83,8 +94,8 @@ ModelRecipe named_recipe(std::string_view shape) {
     return qwen35_0_8b();
   }
   fail(ErrorCode::kInvalidArgument,
-       "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, qwen3-0.6b or "
-       "qwen3.5-0.8b",
+       "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
+       "qwen3-0.6b or qwen3.5-0.8b",
        shape);
 }
 
