@@ -2,6 +2,7 @@ cairn_library(cli
   cairn_weights
   cairn_models
   cairn_cpu
+  cairn_quality
   cairn_server
   CLI11::CLI11
 )

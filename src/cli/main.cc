@@ -27,6 +27,7 @@ std::vector<Command> commands() {
       {"pull", run_pull, "Download or convert a model"},
       {"inspect", run_inspect, "Show a model's architecture and memory plan"},
       {"bench", run_bench, "Measure a model's speed"},
+      {"perplexity", run_perplexity, "Measure a model's perplexity and KL divergence"},
   };
 }
 
@@ -34,7 +35,7 @@ void print_help() {
   fmt::print("Cairn runs language models on your own machine.\n\n");
   fmt::print("Usage: cairn COMMAND [FLAGS]\n\nCommands:\n");
   for (const Command& command : commands()) {
-    fmt::print("  {:<10}{}\n", command.name, command.summary);
+    fmt::print("  {:<12}{}\n", command.name, command.summary);
   }
   fmt::print(
       "\n'cairn COMMAND --help' shows its flags and examples; 'cairn --version' the version.\n");

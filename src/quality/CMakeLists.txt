@@ -1,0 +1,1 @@
+cairn_library(quality cairn_cpu cairn_text)
