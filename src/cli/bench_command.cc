@@ -7,6 +7,7 @@
 #include "cli/bench_report.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
+#include "kv/step.h"
 
 namespace cairn {
 namespace {
@@ -20,6 +21,7 @@ struct BenchPlan {
   std::vector<std::size_t> depths;
   std::size_t repetitions = 5;
   BenchFormat format = BenchFormat::kMarkdown;
+  bool kv_memory = false;
 };
 
 Flags::Setter append_counts(std::vector<std::size_t>& counts) {
@@ -47,8 +49,13 @@ class Runner {
     run(kWarmUpTokens, 1);
   }
 
-  double read(std::size_t tokens) { return run(tokens, 0).prompt_per_second(); }
-  double generate(std::size_t tokens) { return run(1, tokens).generated_per_second(); }
+  void repeat(BenchResult& test) {
+    const Timings timings = run(std::max<std::size_t>(test.prompt, 1), test.generated);
+    test.tokens_per_second.push_back(test.prompt > 0 ? timings.prompt_per_second()
+                                                     : timings.generated_per_second());
+    test.cached_tokens = timings.prompt_tokens + timings.decode_steps();
+    test.resident_bytes = timings.cache_bytes;
+  }
 
  private:
   void append_random(std::vector<Token>& tokens, std::size_t count) {
@@ -81,6 +88,26 @@ class Runner {
   bool warm_ = false;
 };
 
+// The engine's pool also holds the state that tests start from. So a test's steps take their pages
+// again, from a pool of their own and with nothing computed.
+std::size_t measure_peak(const LoadedModel& model, const BenchResult& test) {
+  PagePool pool(model.cache_layout());
+  SequenceState state;
+  const auto grow_to = [&](std::size_t length, std::size_t step_rows) {
+    while (state.length() < length) {
+      Step step(pool);
+      step.add(state, std::vector<Token>(std::min(step_rows, length - state.length())),
+               Logits::kNone);
+      step.commit();
+    }
+  };
+  grow_to(test.depth, model.engine_options.step_rows);
+  grow_to(test.depth + test.prompt, model.engine_options.step_rows);
+  grow_to(test.cached_tokens, 1);
+  ensure(state.bytes() == test.resident_bytes, "the same steps take the same pages");
+  return pool.most_used_bytes();
+}
+
 std::vector<BenchResult> measure(LoadedModel& model, const BenchPlan& plan) {
   std::vector<BenchResult> results;
   for (const std::size_t depth : plan.depths) {
@@ -88,8 +115,10 @@ std::vector<BenchResult> measure(LoadedModel& model, const BenchPlan& plan) {
     const auto add = [&](std::size_t prompt, std::size_t generated) {
       BenchResult result{prompt, generated, depth, {}};
       while (result.tokens_per_second.size() < plan.repetitions) {
-        result.tokens_per_second.push_back(prompt > 0 ? runner.read(prompt)
-                                                      : runner.generate(generated));
+        runner.repeat(result);
+      }
+      if (plan.kv_memory) {
+        result.peak_bytes = measure_peak(model, result);
       }
       results.push_back(std::move(result));
     };
@@ -127,7 +156,8 @@ void run_bench(Arguments arguments) {
   BenchPlan plan;
   Flags flags(
       "bench", "Measure how fast a model reads prompts and generates tokens.",
-      {"cairn bench -m model.gguf", "cairn bench -m model.gguf -p 0 -n 32 -d 0,8192 -o json"});
+      {"cairn bench -m model.gguf", "cairn bench -m model.gguf -p 0 -n 32 -d 0,8192 -o json",
+       "cairn bench -m model.gguf -d 8192 -ctk kvarn4 -ctv kvarn4 --kv-memory"});
   flags.group("Tests");
   flags.add({"-p,--n-prompt", "Prompt lengths to time (default: 512)"}, "N,...",
             append_counts(plan.prompts));
@@ -139,17 +169,15 @@ void run_bench(Arguments arguments) {
             10000);
   flags.add({"-o,--output", "md, json or jsonl (default: md)"}, "FORMAT",
             [&](const std::string& value) { plan.format = parse_format(value); });
+  flags.add_switch({"--kv-memory", "Also report the cache's bytes by component, and its peak"},
+                   plan.kv_memory);
   add_model_flags(flags, options);
   if (!flags.parse(arguments)) {
     return;
   }
-  const std::size_t context = complete(plan);
-  options.context = std::max(options.context, context);
+  options.context = std::max(options.context, complete(plan));
+  options.fit = false;
   LoadedModel model(options);
-  if (model.engine_options.context < context) {
-    fail(ErrorCode::kOutOfMemory,
-         "{} tokens do not fit in memory; lower -d or raise --memory-budget", context);
-  }
   fmt::print("{}", format_bench(model, options, measure(model, plan), plan.format));
 }
 

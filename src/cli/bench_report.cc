@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/machine.h"
+#include "cli/cache_summary.h"
 #include "cli/table.h"
 
 namespace cairn {
@@ -30,47 +31,83 @@ std::size_t thread_count(const ModelOptions& options) {
   return options.cpu.threads > 0 ? options.cpu.threads : usable_cores();
 }
 
-std::size_t cache_bytes(const LoadedModel& model, const BenchResult& result) {
-  return CacheLayout(model.program.state)
-      .sequence_bytes(result.depth + result.prompt + result.generated);
+struct Component {
+  const char* field;
+  const char* heading;
+  std::size_t bytes;
+};
+
+std::vector<Component> list_components(const CacheLayout& layout, const BenchResult& result) {
+  const Component resident = {"kv_resident_bytes", "cache", result.resident_bytes};
+  if (!result.peak_bytes) {
+    return {resident};
+  }
+  const CacheBytes bytes = layout.components(result.cached_tokens);
+  return {{"kv_k_payload_bytes", "keys", bytes.keys},
+          {"kv_v_payload_bytes", "values", bytes.values},
+          {"kv_sink_bytes", "sink", bytes.sink},
+          {"kv_exact_history_bytes", "tail", bytes.tail},
+          {"kv_recurrent_bytes", "recurrent", bytes.recurrent},
+          resident,
+          {"kv_transient_bytes", "transient", *result.peak_bytes - result.resident_bytes},
+          {"kv_peak_bytes", "peak", *result.peak_bytes}};
 }
 
 Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchResult& result) {
-  return {{"build_version", CAIRN_VERSION},
-          {"cpu_info", processor_name()},
-          {"backends", model.backend->description()},
-          {"model_filename", model.file.path().string()},
-          {"model_type", model.program.architecture},
-          {"model_size", model.file.size_bytes()},
-          {"n_batch", options.batch},
-          {"n_ubatch", model.engine_options.step_rows},
-          {"n_threads", thread_count(options)},
-          {"type_k", "f16"},
-          {"type_v", "f16"},
-          {"n_gpu_layers", 0},
-          {"n_prompt", result.prompt},
-          {"n_gen", result.generated},
-          {"n_depth", result.depth},
-          {"avg_ts", mean(result.tokens_per_second)},
-          {"stddev_ts", deviation(result.tokens_per_second)},
-          {"samples_ts", result.tokens_per_second},
-          {"kv_resident_bytes", cache_bytes(model, result)}};
+  const CacheLayout layout = model.cache_layout();
+  const CacheSettings& cache = layout.settings();
+  const Json tail_group = {{"id", group_id(model.program)},
+                           {"requested", cache.tail_tokens},
+                           {"effective", layout.effective_tail()}};
+  Json json = {{"build_version", CAIRN_VERSION},
+               {"cpu_info", processor_name()},
+               {"backends", model.backend->description()},
+               {"model_filename", model.file.path().string()},
+               {"model_type", model.program.architecture},
+               {"model_size", model.file.size_bytes()},
+               {"n_batch", options.batch},
+               {"n_ubatch", model.engine_options.step_rows},
+               {"n_threads", thread_count(options)},
+               {"type_k", name_type(cache, Side::kKeys)},
+               {"type_v", name_type(cache, Side::kValues)},
+               {"kv_tail_tokens", cache.tail_tokens},
+               {"kv_tail_tokens_effective", layout.effective_tail()},
+               {"kv_tail_groups", Json::array({tail_group})},
+               {"kv_tail_type", describe(cache.tail_type.value_or(CacheType::kF16)).name},
+               {"n_gpu_layers", 0},
+               {"n_prompt", result.prompt},
+               {"n_gen", result.generated},
+               {"n_depth", result.depth},
+               {"avg_ts", mean(result.tokens_per_second)},
+               {"stddev_ts", deviation(result.tokens_per_second)},
+               {"samples_ts", result.tokens_per_second}};
+  for (const Component& component : list_components(layout, result)) {
+    json[component.field] = component.bytes;
+  }
+  return json;
 }
 
 std::string to_markdown(const LoadedModel& model, const ModelOptions& options,
                         std::span<const BenchResult> results) {
-  std::vector<std::vector<std::string>> rows = {{"test", "t/s", "cache"}};
+  std::vector<std::vector<std::string>> rows = {{"test", "t/s"}};
+  const CacheLayout layout = model.cache_layout();
+  for (const Component& component : list_components(layout, results.front())) {
+    rows.front().emplace_back(component.heading);
+  }
   for (const BenchResult& result : results) {
     rows.push_back(
         {fmt::format("{}{}{}", result.prompt > 0 ? "pp" : "tg", result.prompt + result.generated,
                      result.depth > 0 ? fmt::format(" @ d{}", result.depth) : ""),
          fmt::format("{:.2f} ± {:.2f}", mean(result.tokens_per_second),
-                     deviation(result.tokens_per_second)),
-         format_mib(cache_bytes(model, result))});
+                     deviation(result.tokens_per_second))});
+    for (const Component& component : list_components(layout, result)) {
+      rows.back().push_back(format_mib(component.bytes));
+    }
   }
-  return fmt::format("{}, {}, on {} with {} threads\n\n{}", model.program.architecture,
-                     format_mib(model.file.size_bytes()), model.backend->description(),
-                     thread_count(options), format_table(rows));
+  return fmt::format(
+      "{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n\n{}", model.program.architecture,
+      format_mib(model.file.size_bytes()), model.backend->description(), thread_count(options),
+      name_types(layout.settings()), describe_tail(model.program, layout), format_table(rows));
 }
 
 }  // namespace

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,6 +18,9 @@ struct BenchResult {
   std::size_t generated = 0;
   std::size_t depth = 0;
   std::vector<double> tokens_per_second;
+  std::size_t cached_tokens = 0;  // In the sequence at its end, when it held `resident_bytes`.
+  std::size_t resident_bytes = 0;
+  std::optional<std::size_t> peak_bytes = {};  // With --kv-memory.
 };
 
 // JSON has llama-bench's field names.
