@@ -4,15 +4,13 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/grammar_check.h"
 
 namespace cairn {
 namespace {
 
 constexpr std::int32_t kMirostatSampleSize = 100;  // As in llama.cpp.
 constexpr std::size_t kMostStages = 32;
-// libllama's grammar parser recurses on brackets and on chains of rules.
-constexpr std::size_t kLongestGrammar = std::size_t{64} * 1024;
-constexpr std::ptrdiff_t kMostGrammarGroups = 2048;
 
 // Dividing by a tiny temperature overflows, and its limit is the greedy choice.
 float temperature(const SamplingOptions& options) {
@@ -139,11 +137,7 @@ llama_sampler_ptr make_grammar_sampler(const Tokenizer& tokenizer, const std::st
   if (grammar.empty()) {
     return nullptr;
   }
-  if (grammar.size() > kLongestGrammar || std::ranges::count(grammar, '(') > kMostGrammarGroups) {
-    fail(ErrorCode::kInvalidArgument,
-         "the grammar is too large; keep it within {} bytes and {} opening brackets",
-         kLongestGrammar, kMostGrammarGroups);
-  }
+  check_grammar(grammar);
   llama_sampler_ptr sampler(
       llama_sampler_init_grammar(tokenizer.vocabulary(), grammar.c_str(), "root"));
   if (!sampler) {
