@@ -1,5 +1,6 @@
 #include "models/decoder.h"
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
@@ -63,7 +64,13 @@ Value Decoder::value(const std::string& role, std::size_t width) {
 }
 
 Norm Decoder::read_norm(const std::string& name, std::size_t size) {
-  return {reader_->vector(name + ".weight", size),
+  std::vector<float> weight = reader_->vector(name + ".weight", size);
+  // A download that reserves its space first and then stops leaves a file of the right size.
+  if (std::ranges::all_of(weight, [](float value) { return value == 0; })) {
+    reader_->reject(
+        fmt::format("tensor {}.weight is all zeros, as after an unfinished download", name));
+  }
+  return {std::move(weight),
           static_cast<float>(reader_->positive("attention.layer_norm_rms_epsilon"))};
 }
 

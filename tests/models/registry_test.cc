@@ -72,14 +72,21 @@ TEST(LoadProgram, NamesAMissingTensor) {
               HasSubstr("tensor blk.1.ffn_down.weight is missing"));
 }
 
+std::string error_with_norm_of(float value) {
+  const std::vector<float> values(tiny_recipe("llama").width, value);
+  return error_after("llama", [&](Metadata&, std::vector<Tensor>& tensors) {
+    std::ranges::find(tensors, "output_norm.weight", &Tensor::name)->bytes =
+        std::as_bytes(std::span(values));
+  });
+}
+
 TEST(LoadProgram, RefusesANormThatIsNotFinite) {
-  const std::vector<float> poisoned(tiny_recipe("llama").width, NAN);
-  EXPECT_THAT(error_after("llama",
-                          [&](Metadata&, std::vector<Tensor>& tensors) {
-                            std::ranges::find(tensors, "output_norm.weight", &Tensor::name)->bytes =
-                                std::as_bytes(std::span(poisoned));
-                          }),
+  EXPECT_THAT(error_with_norm_of(NAN),
               HasSubstr("output_norm.weight holds a value that is no finite number"));
+}
+
+TEST(LoadProgram, RefusesANormThatWasNeverWritten) {
+  EXPECT_THAT(error_with_norm_of(0), HasSubstr("output_norm.weight is all zeros"));
 }
 
 TEST(LoadProgram, SkipsDraftingBlocks) {
