@@ -49,7 +49,7 @@ std::optional<std::string> unfinished_answer(const Json& messages) {
     if (!piece) {
       fail_field("content", "text", part);
     }
-    text += *piece;
+    text += (&part == &content->front() ? "" : "\n") + *piece;
   }
   return text;
 }
@@ -86,6 +86,10 @@ MarkedText ChatPrompter::render(const JsonFields& request) const {
       may_continue ? unfinished_answer(messages) : std::nullopt;
   if (!begun) {
     return template_.render({messages, tools, &kwargs, add_generation_prompt});
+  }
+  if (messages.size() == 1) {
+    fail(ErrorCode::kInvalidArgument,
+         "'messages' holds only an assistant message to continue; put a user message before it");
   }
   const Json earlier(messages.begin(), messages.end() - 1);
   MarkedText prompt = template_.render({earlier, tools, &kwargs, true});

@@ -48,6 +48,7 @@ def test_a_malformed_body_is_refused(server, body, cause):
         ("logit_bias", [5, [5], {"383": 1}, [[-1, 1]], {"1": "high"}]),
         ("n_probs", [-1, 10**9]),
         ("grammar", ["root ::= missing", "no rules", "root ::= " + "(" * 50000]),
+        ("grammar", ['root ::= "a"{3,1}', 'root ::= "1" | space root "+"\nspace ::= " "*']),
         # What Cairn lacks.
         ("tools", [[{"type": "function", "function": {"name": "f"}}]]),
         ("tool_choice", ["required"]),
@@ -78,6 +79,7 @@ def test_a_bad_prompt_is_refused(server, prompt):
         (["Hi"], "message"),
         ([{"content": "Hi"}], "role"),
         ([{"role": "assistant", "content": [5]}], "content"),
+        ([{"role": "assistant", "content": "Hi"}], "put a user message before it"),
         ([{"role": "user", "content": [{"type": "image_url", "image_url": {}}]}], "image_url"),
     ],
 )

@@ -86,3 +86,9 @@ def test_flags_set_the_template_and_the_defaults(serve, tmp_path):
     assert props["total_slots"] == 3
     assert props["default_generation_settings"]["n_ctx"] == 4096
     assert props["default_generation_settings"]["params"]["temperature"] == 0.5
+
+
+def test_the_parts_of_a_continued_message_are_joined_like_any_others(server):
+    parts = [{"type": "text", "text": text} for text in ["one", "two"]]
+    messages = [{"role": "user", "content": "Count"}, {"role": "assistant", "content": parts}]
+    assert server.ok("/apply-template", {"messages": messages})["prompt"].endswith("one\ntwo")
