@@ -83,9 +83,9 @@ TEST_P(TightBudgetTest, ConcurrentRequestsKeepTheirBits) {
 TEST_P(TightBudgetTest, KeptStatesGiveWayAndChangeNoBits) {
   std::vector<Answer> answers;
   {
-    Engine engine(*backend, tokenizer, tightest(300));
+    Engine engine(*backend, tokenizer, tightest(23));
     for (const std::size_t prompt_tokens : {20, 250, 390, 695}) {
-      answers.push_back(engine.submit(request_of(prompt_tokens, prompt_tokens - 5)).finish());
+      answers.push_back(engine.submit(request_of(prompt_tokens, prompt_tokens * 3 / 4)).finish());
     }
   }
   EXPECT_EQ(answers[1].timings.cached_tokens, 15);
