@@ -9,6 +9,7 @@ void run_serve(Arguments arguments);
 void run_chat(Arguments arguments);
 void run_bench(Arguments arguments);
 void run_perplexity(Arguments arguments);
+void run_tune(Arguments arguments);
 void run_inspect(Arguments arguments);
 void run_pull(Arguments arguments);
 

@@ -28,6 +28,7 @@ std::vector<Command> commands() {
       {"inspect", run_inspect, "Show a model's architecture and memory plan"},
       {"bench", run_bench, "Measure a model's speed"},
       {"perplexity", run_perplexity, "Measure a model's perplexity and KL divergence"},
+      {"tune", run_tune, "Find the smallest cache that a model tolerates"},
   };
 }
 

@@ -41,6 +41,11 @@ std::size_t row_bytes(std::size_t vocabulary_size) {
   return base_row_words(vocabulary_size) * sizeof(std::uint16_t);
 }
 
+std::size_t bytes_per_chunk(std::size_t context, std::size_t vocabulary_size) {
+  const std::size_t rows = Corpus{context, {}}.scored_per_chunk();
+  return context * sizeof(Token) + rows * row_bytes(vocabulary_size);
+}
+
 // One forgotten flag makes a path an output, so only a base file or an empty one is replaced.
 const std::filesystem::path& replaceable(const std::filesystem::path& path) {
   std::error_code ignored;
@@ -74,24 +79,28 @@ void encode_base_row(std::span<const float> logits, const LogitRange& range,
   round_logits(logits, floor, step > 0 ? 1 / step : 0, &row[kRowHeaderWords]);
 }
 
-BaseWriter::BaseWriter(const std::filesystem::path& path, const Corpus& corpus,
-                       std::size_t vocabulary_size)
-    : file_(replaceable(path)) {
-  const auto tokens = std::as_bytes(std::span(corpus.tokens));
-  const std::size_t needed =
-      sizeof(Header) + tokens.size() + corpus.scored() * row_bytes(vocabulary_size);
+void require_base_room(const std::filesystem::path& path, std::size_t context, std::size_t chunks,
+                       std::size_t vocabulary_size) {
+  const std::size_t needed = sizeof(Header) + chunks * bytes_per_chunk(context, vocabulary_size);
   std::error_code unknown;
   const auto space = std::filesystem::space(std::filesystem::absolute(path).parent_path(), unknown);
   if (!unknown && space.capacity > 0 && space.available < needed) {
     fail(ErrorCode::kIo,
-         "{} needs {} MiB, and its disk has {} MiB free; lower --chunks or choose another disk",
-         path.string(), divide_up(needed, kMiB), space.available / kMiB);
+         "the base file needs {} MiB, and the disk of {} has {} MiB free; lower --chunks or choose "
+         "another disk",
+         divide_up(needed, kMiB), path.string(), space.available / kMiB);
   }
+}
+
+BaseWriter::BaseWriter(const std::filesystem::path& path, const Corpus& corpus,
+                       std::size_t vocabulary_size)
+    : file_(replaceable(path)) {
+  require_base_room(path, corpus.context, corpus.chunks(), vocabulary_size);
   const Header header = {kMagic, static_cast<std::int32_t>(corpus.context),
                          static_cast<std::int32_t>(vocabulary_size),
                          static_cast<std::int32_t>(corpus.chunks())};
   file_.write(std::as_bytes(std::span(&header, 1)));
-  file_.write(tokens);
+  file_.write(std::as_bytes(std::span(corpus.tokens)));
 }
 
 BaseReader::BaseReader(std::filesystem::path path, std::size_t vocabulary_size)
@@ -115,8 +124,7 @@ BaseReader::BaseReader(std::filesystem::path path, std::size_t vocabulary_size)
   }
   corpus_.context = static_cast<std::size_t>(header.context);
   const auto chunks = static_cast<std::size_t>(header.chunks);
-  const std::size_t chunk_bytes =
-      corpus_.context * sizeof(Token) + corpus_.scored_per_chunk() * row_bytes(vocabulary_size);
+  const std::size_t chunk_bytes = bytes_per_chunk(corpus_.context, vocabulary_size);
   const std::size_t body = bytes.size() - std::min(bytes.size(), sizeof(header));
   if (body / chunk_bytes < chunks) {
     fail(ErrorCode::kInvalidArgument, "{} is truncated: {} bytes cannot hold its {} chunks; {}",

@@ -19,6 +19,10 @@ std::size_t base_row_words(std::size_t vocabulary_size);
 void encode_base_row(std::span<const float> logits, const LogitRange& range,
                      std::span<std::uint16_t> row);
 
+// Throws kIo if the disk of `path`, whose folder exists, has no room for such a file.
+void require_base_room(const std::filesystem::path& path, std::size_t context, std::size_t chunks,
+                       std::size_t vocabulary_size);
+
 // The file appears whole at commit(), or not at all. Every call throws kIo.
 class BaseWriter {
  public:

@@ -1,0 +1,1 @@
+cairn_tests(quality cairn_quality)
