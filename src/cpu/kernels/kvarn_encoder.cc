@@ -1,10 +1,13 @@
 // Encodes KVarN records: value = (code * row_scale + row_zero) * column_scale.
 //
-// The published encoder evens out deviations and rounds each row between its extremes. This one
-// estimates the columns' scales around the rows' means, which are large in keys, and then refits
-// each row to its own codes by least squares.
+// 1. Columns' scales are estimated around the rows' means, which are large in keys.
+// 2. Each row tries a few grids, refits each to its codes by least squares, and keeps the best.
+// 3. Least squares shrinks values towards the mean, which flattens the very scores that matter.
+//    So rows, then columns, are stretched until their errors are orthogonal to them. That raises
+//    the squared error and lowers the KL divergence.
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include "cpu/kernels/kernels.h"
@@ -21,23 +24,44 @@ namespace {
 
 constexpr std::size_t kLongestSide = 128;
 constexpr int kBalancings = 2;
-constexpr int kRefits = 3;
-constexpr int kColumnRefits = 1;
-constexpr int kStarts = 1;
-constexpr float kStartStep = 0.03;
-constexpr float kClip = 0.5;
-constexpr float kUnbiasK = 0;
-constexpr float kUnbiasV = 0;
-constexpr float kPower = 1;
+
+// How far inside a row's extremes its first grids begin and end, in steps.
+struct Insets {
+  float low;
+  float high;
+};
+constexpr std::array<Insets, 4> kFirstInsets = {
+    {{0.2F, 0.2F}, {0.8F, 0.2F}, {0.2F, 0.8F}, {0.7F, 0.7F}}};
+
+float inverse(float step) {
+  return step > 1e-30F ? 1 / step : 0;
+}
 
 // A row's levels, before the columns' scales.
 struct Grid {
   float step;
   float lowest;
+
+  HWY_INLINE F32 position(F32 value, float inverse_step) const {
+    return hn::MulAdd(value, hn::Set(kF32, inverse_step), hn::Set(kF32, -lowest * inverse_step));
+  }
+};
+
+struct RowSummary {
+  float mean;
+  float variance;
+  float lowest;
+  float highest;
+};
+
+struct Fit {
+  Grid grid;
+  float error;  // Mean square.
 };
 
 class Encoder {
  public:
+  // It overwrites `values`, which are [row][column].
   Encoder(const CodeMatrix& matrix, float* values)
       : matrix_(matrix),
         rows_(matrix.rows),
@@ -45,204 +69,180 @@ class Encoder {
         largest_code_(static_cast<float>((1U << matrix.bits) - 1)),
         values_(values) {
     std::fill_n(scales_, columns_, 1.0F);
-    std::fill_n(inverses_, columns_, 1.0F);
-    std::fill_n(weights_, columns_, 1.0F);
   }
 
-  void encode(Side side) {
+  void encode() {
     for (int round = 0; round < kBalancings; ++round) {
-      measure_rows();
+      summarise_rows();
       balance_columns();
     }
-    round_column_scales();
-    measure_rows();
-    std::fill_n(errors_, rows_, INFINITY);
-    for (int start = 0; start < kStarts; ++start) {
+    summarise_rows();
+    weigh_columns();
+    // Rows are the inner loop, so that one's sums overlap the next one's wait for its own.
+    for (const Insets& insets : kFirstInsets) {
       for (std::size_t row = 0; row < rows_; ++row) {
-        trials_[row] = first_grid(row, start);
+        const Fit fit = refit(row, inset_grid(summaries_[row], insets));
+        fits_[row] = &insets == kFirstInsets.data() || fit.error < fits_[row].error ? fit : fits_[row];
       }
-      refit_rows();
     }
-    for (int round = 0; round < kRefits; ++round) {
-      std::copy_n(grids_, rows_, trials_);
-      refit_rows();
+    for (std::size_t row = 0; row < rows_; ++row) {
+      fits_[row] = refit(row, fits_[row].grid);
     }
-    write(side);
+    write_rows();
+    for (std::size_t column = 0; column < columns_; column += kLanes) {
+      write_columns(column);
+    }
   }
 
  private:
-  F32 at(std::size_t row, std::size_t column) const {
-    return hn::Load(kF32, values_ + row * columns_ + column);
-  }
-  F32 scaled(std::size_t row, std::size_t column) const {
-    return at(row, column) * hn::Load(kF32, inverses_ + column);
-  }
-  F32 nearest_code(F32 value, F32 factor, F32 shift) const {
-    const F32 position = hn::MulAdd(value, factor, shift);
-    return hn::Round(hn::Min(hn::Max(position, hn::Zero(kF32)), hn::Set(kF32, largest_code_)));
-  }
-  static float inverse(float step) { return step > 1e-30F ? 1 / step : 0; }
+  float* at(std::size_t row, std::size_t column) const { return values_ + row * columns_ + column; }
 
-  void measure_rows() {
-    const auto count = static_cast<float>(columns_);
+  HWY_INLINE F32 nearest_code(F32 position) const {
+    // Adding this drops the fraction, on units that are less busy than the one that rounds.
+    const F32 rounder = hn::Set(kF32, 0x1.8p23F);
+    const F32 held = hn::Min(hn::Max(position, hn::Zero(kF32)), hn::Set(kF32, largest_code_));
+    return held + rounder - rounder;
+  }
+
+  void summarise_rows() {
+    const float share = 1 / static_cast<float>(columns_);
     for (std::size_t row = 0; row < rows_; ++row) {
       // Sums around one member keep their digits when the mean dwarfs the spread.
-      const float pivot = values_[row * columns_] * inverses_[0];
+      const float pivot = *at(row, 0);
       F32 sum = hn::Zero(kF32);
-      F32 squares = hn::Zero(kF32);
-      F32 lowest = hn::Zero(kF32);
-      F32 highest = hn::Zero(kF32);
+      F32 squares = sum;
+      F32 lowest = sum;
+      F32 highest = sum;
       for (std::size_t column = 0; column < columns_; column += kLanes) {
-        const F32 value = scaled(row, column) - hn::Set(kF32, pivot);
+        const F32 value = hn::Load(kF32, at(row, column)) - hn::Set(kF32, pivot);
         sum += value;
         squares = hn::MulAdd(value, value, squares);
         lowest = hn::Min(lowest, value);
         highest = hn::Max(highest, value);
       }
-      const float mean = hn::ReduceSum(kF32, sum) / count;
-      means_[row] = pivot + mean;
-      variances_[row] = std::max(hn::ReduceSum(kF32, squares) / count - mean * mean, 0.0F);
-      lowest_[row] = pivot + hn::ReduceMin(kF32, lowest);
-      highest_[row] = pivot + hn::ReduceMax(kF32, highest);
+      const float mean = hn::ReduceSum(kF32, sum) * share;
+      summaries_[row] = {pivot + mean,
+                         std::max(hn::ReduceSum(kF32, squares) * share - mean * mean, 0.0F),
+                         pivot + hn::ReduceMin(kF32, lowest), pivot + hn::ReduceMax(kF32, highest)};
     }
   }
 
-  // The likeliest scales if each row, divided by them, is normal with its mean and variance. For
-  // u = 1 / scale that is the root of u² Σ x²/variance - u Σ x mean/variance - rows.
+  // Divides each column by its likeliest scale if rows are normal with their means and variances.
+  // For u = 1 / scale that is the root of u² Σ x²/variance - u Σ x mean/variance - rows.
   void balance_columns() {
-    float floor = 0;
-    for (std::size_t row = 0; row < rows_; ++row) {
-      floor += variances_[row];
+    const auto count = static_cast<float>(rows_);
+    float floor = 1e-20F;
+    for (const RowSummary& row : std::span(summaries_, rows_)) {
+      floor += (1e-4F * row.variance + 1e-8F * row.mean * row.mean) / count;
     }
-    floor = floor / static_cast<float>(rows_) * 1e-4F + 1e-20F;
-    alignas(64) float precisions[kLongestSide];
+    float precisions[kLongestSide];
     for (std::size_t row = 0; row < rows_; ++row) {
-      precisions[row] = 1 / (variances_[row] + floor);
+      precisions[row] = 1 / (summaries_[row].variance + floor);
     }
     for (std::size_t column = 0; column < columns_; column += kLanes) {
       F32 squares = hn::Zero(kF32);
-      F32 products = hn::Zero(kF32);
+      F32 products = squares;
       for (std::size_t row = 0; row < rows_; ++row) {
-        const F32 weighted = at(row, column) * hn::Set(kF32, precisions[row]);
-        squares = hn::MulAdd(weighted, at(row, column), squares);
-        products = hn::MulAdd(weighted, hn::Set(kF32, means_[row]), products);
+        const F32 value = hn::Load(kF32, at(row, column));
+        const F32 weighted = value * hn::Set(kF32, precisions[row]);
+        squares = hn::MulAdd(weighted, value, squares);
+        products = hn::MulAdd(weighted, hn::Set(kF32, summaries_[row].mean), products);
       }
-      const F32 count = hn::Set(kF32, static_cast<float>(rows_));
-      const F32 root = hn::Sqrt(hn::MulAdd(products, products, hn::Set(kF32, 4) * squares * count));
-      const F32 scale = (squares + squares) / hn::Max(products + root, hn::Set(kF32, 1e-30F));
-      set_scales(column, hn::Min(hn::Max(scale, hn::Set(kF32, 1.0F / 256)), hn::Set(kF32, 256)));
+      const F32 root = hn::Sqrt(hn::MulAdd(products, products, squares * hn::Set(kF32, 4 * count)));
+      const F32 likeliest = (squares + squares) / hn::Max(products + root, hn::Set(kF32, 1e-30F));
+      const F32 scale = hn::Clamp(likeliest, hn::Set(kF32, 1.0F / 16), hn::Set(kF32, 16));
+      hn::Store(hn::Load(kF32, scales_ + column) * scale, kF32, scales_ + column);
+      const F32 factor = hn::Set(kF32, 1) / scale;
+      for (std::size_t row = 0; row < rows_; ++row) {
+        hn::Store(hn::Load(kF32, at(row, column)) * factor, kF32, at(row, column));
+      }
     }
   }
 
-  void set_scales(std::size_t column, F32 scale) {
-    hn::Store(scale, kF32, scales_ + column);
-    hn::Store(hn::Set(kF32, 1) / scale, kF32, inverses_ + column);
-    hn::Store(kPower > 0 ? scale * scale : hn::Set(kF32, 1), kF32, weights_ + column);
-  }
-
-  void round_column_scales() {
+  // An error counts as it will once its column is scaled back. The weights sum to 1.
+  void weigh_columns() {
+    const F32 share = hn::Set(kF32, 1 / sum_of_squares(scales_, columns_));
     for (std::size_t column = 0; column < columns_; column += kLanes) {
-      F16Type::store(hn::Load(kF32, scales_ + column), matrix_.column_scales + column);
-      set_scales(column, load_f16(matrix_.column_scales + column));
+      const F32 scale = hn::Load(kF32, scales_ + column);
+      hn::Store(scale * scale * share, kF32, weights_ + column);
     }
   }
 
-  Grid first_grid(std::size_t row, int start) const {
-    const float range = highest_[row] - lowest_[row];
-    const float inset = range / (largest_code_ + 1);
-    const float low = inset * (kClip + kStartStep * static_cast<float>(start % 2 * 2 - 1) *
-                                           (start > 0) * static_cast<float>((start + 3) / 4));
-    const float high = inset * (kClip + kStartStep * static_cast<float>(start / 2 % 2 * 2 - 1) *
-                                            (start > 0) * static_cast<float>((start + 3) / 4));
-    return {(range - low - high) / largest_code_, lowest_[row] + low};
+  Grid inset_grid(const RowSummary& row, const Insets& insets) const {
+    const float step = (row.highest - row.lowest) / (largest_code_ + insets.low + insets.high);
+    return {step, row.lowest + insets.low * step};
   }
 
-  // Rounds each row to its trial grid, fits a grid to those codes, and keeps it if it is the best.
-  void refit_rows() {
-    float total_weight = 0;
-    for (std::size_t column = 0; column < columns_; ++column) {
-      total_weight += weights_[column];
-    }
-    for (std::size_t row = 0; row < rows_; ++row) {
-      const Grid trial = trials_[row];
-      const F32 factor = hn::Set(kF32, inverse(trial.step));
-      const F32 shift = hn::Set(kF32, -trial.lowest * inverse(trial.step));
-      F32 codes = hn::Zero(kF32), squares = codes, misses = codes, products = codes, errors = codes;
-      for (std::size_t column = 0; column < columns_; column += kLanes) {
-        const F32 value = scaled(row, column);
-        const F32 code = nearest_code(value, factor, shift);
-        const F32 miss = hn::MulAdd(value, factor, shift) - code;
-        const F32 weight = hn::Load(kF32, weights_ + column);
-        const F32 weighted = weight * code;
-        const F32 weighted_miss = weight * miss;
-        codes += weighted;
-        squares = hn::MulAdd(weighted, code, squares);
-        misses += weighted_miss;
-        products = hn::MulAdd(weighted, miss, products);
-        errors = hn::MulAdd(weighted_miss, miss, errors);
-      }
-      const float mean_code = hn::ReduceSum(kF32, codes) / total_weight;
-      const float mean_miss = hn::ReduceSum(kF32, misses) / total_weight;
-      const float spread = hn::ReduceSum(kF32, squares) / total_weight - mean_code * mean_code;
-      const float covariance = hn::ReduceSum(kF32, products) / total_weight - mean_code * mean_miss;
-      const float slope = spread > 1e-3F ? covariance / spread : 0;
-      const float error = (hn::ReduceSum(kF32, errors) / total_weight - mean_miss * mean_miss -
-                           slope * covariance) *
-                          trial.step * trial.step;
-      if (!(error >= errors_[row])) {
-        errors_[row] = error;
-        grids_[row] = {trial.step * (1 + slope),
-                       trial.lowest + trial.step * (mean_miss - slope * mean_code)};
-      }
-    }
-  }
-
-  void write(Side side) {
-    alignas(64) float steps[kLongestSide];
-    alignas(64) float zeros[kLongestSide];
-    alignas(64) float factors[kLongestSide];
-    alignas(64) float shifts[kLongestSide];
-    for (std::size_t row = 0; row < rows_; ++row) {
-      steps[row] = grids_[row].step;
-      zeros[row] = grids_[row].lowest;
-      factors[row] = inverse(steps[row]);
-      shifts[row] = -zeros[row] * factors[row];
-    }
-    const float unbias = side == Side::kKeys ? kUnbiasK : kUnbiasV;
-    const std::size_t low_bits = matrix_.low_bits();
+  // Rounds the row to `grid`, and fits a line to what each code misses by.
+  HWY_INLINE Fit refit(std::size_t row, const Grid& grid) const {
+    const float inverse_step = inverse(grid.step);
+    F32 codes = hn::Zero(kF32);
+    F32 misses = codes;
+    F32 code_squares = codes;
+    F32 products = codes;
+    F32 miss_squares = codes;
     for (std::size_t column = 0; column < columns_; column += kLanes) {
-      F32 products = hn::Zero(kF32);
-      F32 squares = hn::Zero(kF32);
-      for (std::size_t first = 0; first < rows_; first += CodeMatrix::kStripRows) {
-        I32 pairs[CodeMatrix::kStripRows / 2];
-        for (std::size_t row = first; row < first + CodeMatrix::kStripRows; ++row) {
-          const F32 code = nearest_code(scaled(row, column), hn::Set(kF32, factors[row]),
-                                        hn::Set(kF32, shifts[row]));
-          const F32 level = hn::MulAdd(code, hn::Set(kF32, steps[row]), hn::Set(kF32, zeros[row]));
-          products = hn::MulAdd(level, at(row, column), products);
-          squares = hn::MulAdd(level, level, squares);
-          const I32 whole = hn::ConvertTo(kI32, code);
-          I32& pair = pairs[(row - first) / 2];
-          pair = row % 2 == 0 ? whole : hn::Or(pair, hn::ShiftLeft<16>(whole));
-        }
-        write_plane(pairs, low_bits, 0, matrix_.word(first, column));
-        write_plane(pairs, matrix_.bits - low_bits, low_bits, matrix_.word(first, column));
-      }
-      if (kColumnRefits) {
-        F16Type::store(hn::IfThenElse(squares > hn::Set(kF32, 1e-30F), products / squares,
-                                      hn::Load(kF32, scales_ + column)),
-                       matrix_.column_scales + column);
-      }
+      const F32 position = grid.position(hn::Load(kF32, at(row, column)), inverse_step);
+      const F32 code = nearest_code(position);
+      const F32 miss = position - code;
+      const F32 weighted_code = hn::Load(kF32, weights_ + column) * code;
+      const F32 weighted_miss = hn::Load(kF32, weights_ + column) * miss;
+      codes += weighted_code;
+      misses += weighted_miss;
+      code_squares = hn::MulAdd(weighted_code, code, code_squares);
+      products = hn::MulAdd(weighted_code, miss, products);
+      miss_squares = hn::MulAdd(weighted_miss, miss, miss_squares);
     }
+    const float code = hn::ReduceSum(kF32, codes);
+    const float miss = hn::ReduceSum(kF32, misses);
+    const float spread = hn::ReduceSum(kF32, code_squares) - code * code;
+    const float covariance = hn::ReduceSum(kF32, products) - code * miss;
+    const float slope = spread > 0.1F ? covariance / spread : 0;
+    const float left = hn::ReduceSum(kF32, miss_squares) - miss * miss - slope * covariance;
+    return {{grid.step * (1 + slope), grid.lowest + grid.step * (miss - slope * code)},
+            left * grid.step * grid.step};
+  }
+
+  void write_rows() {
     for (std::size_t row = 0; row < rows_; ++row) {
-      const float gain = 1 + unbias * errors_[row] / (variances_[row] + 1e-30F);
-      steps[row] *= gain;
-      zeros[row] = means_[row] + (zeros[row] - means_[row]) * gain;
+      const RowSummary& summary = summaries_[row];
+      const Grid& grid = fits_[row].grid;
+      const float stretch = 1 + std::min(fits_[row].error * inverse(summary.variance), 0.5F);
+      steps_[row] = grid.step * stretch;
+      zeros_[row] = summary.mean + (grid.lowest - summary.mean) * stretch;
+      inverse_steps_[row] = inverse(grid.step);
     }
     for (std::size_t row = 0; row < rows_; row += kLanes) {
-      F16Type::store(hn::Load(kF32, steps + row), matrix_.row_scales + row);
-      F16Type::store(hn::Load(kF32, zeros + row), matrix_.row_zeros + row);
+      F16Type::store(hn::Load(kF32, steps_ + row), matrix_.row_scales + row);
+      F16Type::store(hn::Load(kF32, zeros_ + row), matrix_.row_zeros + row);
     }
+  }
+
+  // The codes and scales of one vector of columns.
+  void write_columns(std::size_t column) const {
+    F32 squares = hn::Zero(kF32);
+    F32 products = squares;
+    const auto code_of = [&](std::size_t row) CAIRN_INLINE_LAMBDA {
+      const F32 value = hn::Load(kF32, at(row, column));
+      const F32 code = nearest_code(fits_[row].grid.position(value, inverse_steps_[row]));
+      const F32 level = hn::MulAdd(code, hn::Set(kF32, steps_[row]), hn::Set(kF32, zeros_[row]));
+      squares = hn::MulAdd(value, value, squares);
+      products = hn::MulAdd(value, level, products);
+      return hn::NearestInt(code);
+    };
+    const std::size_t low_bits = matrix_.low_bits();
+    for (std::size_t first = 0; first < rows_; first += CodeMatrix::kStripRows) {
+      I32 pairs[CodeMatrix::kStripRows / 2];
+      for (std::size_t pair = 0; pair < std::size(pairs); ++pair) {
+        const I32 even = code_of(first + 2 * pair);
+        pairs[pair] = hn::Or(even, hn::ShiftLeft<16>(code_of(first + 2 * pair + 1)));
+      }
+      write_plane(pairs, low_bits, 0, matrix_.word(first, column));
+      write_plane(pairs, matrix_.bits - low_bits, low_bits, matrix_.word(first, column));
+    }
+    // A column too small for the grids keeps almost no likeness to stretch.
+    const F32 stretch = hn::Min(squares / hn::Max(products, hn::Set(kF32, 1e-30F)), hn::Set(kF32, 2));
+    F16Type::store(hn::Load(kF32, scales_ + column) * stretch, matrix_.column_scales + column);
   }
 
   static void write_plane(const I32* pair, std::size_t width, std::size_t from, std::byte* strip) {
@@ -253,26 +253,22 @@ class Encoder {
         const I32 field = hn::And(hn::ShiftRightSame(*pair, static_cast<int>(from)), mask);
         words = hn::Or(words, hn::ShiftLeftSame(field, static_cast<int>(shift)));
       }
-      hn::StoreU(words, kI32,
-                 reinterpret_cast<std::int32_t*>(strip + line * CodeMatrix::kLineBytes));
+      hn::StoreU(words, kI32, reinterpret_cast<std::int32_t*>(strip + line * CodeMatrix::kLineBytes));
     }
   }
 
+  alignas(64) float scales_[kLongestSide];
+  alignas(64) float weights_[kLongestSide];
+  alignas(64) float steps_[kLongestSide];
+  alignas(64) float zeros_[kLongestSide];
+  float inverse_steps_[kLongestSide];
+  RowSummary summaries_[kLongestSide];
+  Fit fits_[kLongestSide];
   const CodeMatrix& matrix_;
   std::size_t rows_;
   std::size_t columns_;
   float largest_code_;
-  const float* values_;  // [row][column]
-  alignas(64) float scales_[kLongestSide];
-  alignas(64) float inverses_[kLongestSide];
-  alignas(64) float weights_[kLongestSide];
-  float means_[kLongestSide];
-  float variances_[kLongestSide];
-  float lowest_[kLongestSide];
-  float highest_[kLongestSide];
-  float errors_[kLongestSide];
-  Grid trials_[kLongestSide];
-  Grid grids_[kLongestSide];
+  float* values_;
 };
 
 }  // namespace
@@ -286,13 +282,12 @@ void seal(const Tile& exact, const Tile& record, std::size_t part, std::byte* sc
     const auto* stored = reinterpret_cast<const std::uint16_t*>(exact.data) +
                          exact.float_index(keys ? first : 0, column + (keys ? 0 : first));
     for (std::size_t row = 0; row < matrix.rows; ++row, stored += Tile::kFloatPanelColumns) {
-      const F32 value = exact.type == CacheType::kF16
-                            ? F16Type::load(stored, Whole())
-                            : saturate(Bf16Type::load(stored, Whole()), 65504);
+      const F32 value = exact.type == CacheType::kF16 ? F16Type::load(stored, Whole())
+                                                      : saturate(Bf16Type::load(stored, Whole()), 65504);
       hn::Store(value, kF32, values + row * matrix.columns + column);
     }
   }
-  Encoder(matrix, values).encode(record.side);
+  Encoder(matrix, values).encode();
 }
 
 }  // namespace cairn::HWY_NAMESPACE
