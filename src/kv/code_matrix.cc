@@ -3,15 +3,14 @@
 #include <ggml.h>
 
 #include <algorithm>
+#include <cstring>
 
 namespace cairn {
 namespace {
 
-constexpr std::size_t kLineHalves = CodeMatrix::kLineBytes / 2;
-
 // Where one plane keeps a row's bits.
 struct Field {
-  std::size_t half;  // Counted from the first word of the column's strip.
+  std::size_t offset;  // From the first word of the column's strip.
   std::size_t shift;
   unsigned mask;
   std::size_t from;  // The code's bit that the plane starts at.
@@ -21,22 +20,14 @@ template <class Body>
 void for_each_field(const CodeMatrix& matrix, std::size_t row, const Body& body) {
   const std::size_t low = matrix.low_bits();
   const auto field = [&](std::size_t width, std::size_t from) {
-    const std::size_t bit = row % CodeMatrix::kStripRows / 2 * width;
-    return Field{(from + bit / 16) * kLineHalves + row % 2, bit % 16, (1U << width) - 1, from};
+    const std::size_t bit = row % CodeMatrix::kStripRows / 4 * width;
+    return Field{(from + bit / 8) * CodeMatrix::kLineBytes + row % 4, bit % 8, (1U << width) - 1,
+                 from};
   };
   body(field(low, 0));
   if (matrix.bits > low) {
     body(field(matrix.bits - low, low));
   }
-}
-
-std::uint16_t* halves(const CodeMatrix& matrix, std::size_t row, std::size_t column) {
-  return reinterpret_cast<std::uint16_t*>(matrix.word(row, column));
-}
-
-void set_field(std::uint16_t& half, const Field& field, unsigned code) {
-  half = static_cast<std::uint16_t>((half & ~(field.mask << field.shift)) |
-                                    (code >> field.from & field.mask) << field.shift);
 }
 
 float field_or(const std::uint16_t* field, std::size_t index, float absent) {
@@ -52,7 +43,8 @@ std::uint16_t to_finite_f16(float value) {
 unsigned CodeMatrix::code(std::size_t row, std::size_t column) const {
   unsigned whole = 0;
   for_each_field(*this, row, [&](const Field& field) {
-    whole |= (halves(*this, row, column)[field.half] >> field.shift & field.mask) << field.from;
+    const auto byte = std::to_integer<unsigned>(word(row, column)[field.offset]);
+    whole |= (byte >> field.shift & field.mask) << field.from;
   });
   return whole;
 }
@@ -73,14 +65,16 @@ void CodeMatrix::set_down(std::size_t first_row, std::size_t column,
                           const std::uint8_t* strip) const {
   std::byte* words = word(first_row, column);
   const auto fill_plane = [&](std::size_t width, std::size_t from) {
-    const std::uint8_t* pair = strip;
-    const std::uint32_t mask = 0x10001U * ((1U << width) - 1);
+    const std::uint8_t* next = strip;
+    const std::uint32_t mask = 0x01010101U * ((1U << width) - 1);
     for (std::size_t line = from; line < from + width; ++line) {
       std::uint32_t packed = 0;
-      for (std::size_t shift = 0; shift < 16; shift += width, pair += 2) {
-        packed |= (static_cast<std::uint32_t>(pair[0] | pair[1] << 16) >> from & mask) << shift;
+      for (std::size_t shift = 0; shift < 8; shift += width, next += 4) {
+        std::uint32_t quad = 0;
+        std::memcpy(&quad, next, sizeof(quad));
+        packed |= (quad >> from & mask) << shift;
       }
-      *reinterpret_cast<std::uint32_t*>(words + line * kLineBytes) = packed;
+      std::memcpy(words + line * kLineBytes, &packed, sizeof(packed));
     }
   };
   fill_plane(low_bits(), 0);
@@ -90,11 +84,18 @@ void CodeMatrix::set_down(std::size_t first_row, std::size_t column,
 void CodeMatrix::set_across(std::size_t row, std::size_t first_column,
                             const std::uint8_t* run) const {
   for_each_field(*this, row, [&](const Field& field) {
+    // Whole words, in a loop that the compiler vectorises.
+    const auto shift = static_cast<unsigned>(field.offset % 4 * 8 + field.shift);
+    const auto from = static_cast<unsigned>(field.from);
     for (std::size_t first = 0; first < 32; first += kPanelColumns) {
-      std::uint16_t* line = halves(*this, row, first_column + first) + field.half;
+      std::byte* line = word(row, first_column + first) + field.offset / 4 * 4;
+      std::array<std::uint32_t, kPanelColumns> words;
+      std::memcpy(words.data(), line, kLineBytes);
       for (std::size_t column = 0; column < kPanelColumns; ++column) {
-        set_field(line[2 * column], field, run[first + column]);
+        const std::uint32_t bits_of_code = std::uint32_t{run[first + column]} >> from & field.mask;
+        words[column] = (words[column] & ~(field.mask << shift)) | bits_of_code << shift;
       }
+      std::memcpy(line, words.data(), kLineBytes);
     }
   });
 }

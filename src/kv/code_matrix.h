@@ -21,9 +21,10 @@ std::uint16_t to_finite_f16(float value);
 // with zeros, and else the code less half its range, or its entry in kIq4Levels.
 //
 // Attention sums over rows, so codes are laid out with columns along a vector. A panel is 16
-// columns, and is a run of strips of 32 rows. A strip is `bits` lines of 16 32-bit words, one a
-// column; a word's halves hold an even and an odd row. The first lines are a plane of the codes'
-// low 2, 4 or 8 bits and the others a plane of the rest, each filled pair by pair from bit 0.
+// columns, and is a run of strips of 32 rows. A strip is `bits` lines of 16 words, one a column; a
+// word's four bytes belong to four consecutive rows, a quad. The first lines are a plane of the
+// codes' low 2, 4 or 8 bits and the others a plane of the rest, each filled quad by quad from bit
+// 0.
 struct CodeMatrix {
   static constexpr std::size_t kPanelColumns = 16;
   static constexpr std::size_t kStripRows = 32;

@@ -1,12 +1,13 @@
 // Quantised tiles, multiplied without being expanded to floats.
 //
-// The rows' scales are folded into a query's factors, which are then rounded to 16 bits. Integer
-// dot products with the codes follow, and the zeros add a term of rank one. Factors of 8 bits would
-// be faster, but their rounding error exceeds that of codes of six bits or more.
+// The rows' scales are folded into a query's factors, which are then rounded. Integer dot products
+// with the codes follow, and the zeros add a term of rank one.
 
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <limits>
+#include <type_traits>
 
 #include "cpu/kernels/kernels.h"
 
@@ -22,19 +23,80 @@ namespace {
 
 constexpr std::size_t kLongestSide = 128;  // Of a part.
 constexpr std::size_t kStripRows = CodeMatrix::kStripRows;
-constexpr std::size_t kStripPairs = kStripRows / 2;
+
 constexpr std::size_t kVectors = 2;
 // Up to this many products unpack the codes as they go; more share one unpacked copy.
 constexpr std::size_t kProductsAtOnce = 4;
 constexpr std::size_t kUnpackedProductsAtOnce = 6;
 
-// One product's factors for one part: Σ factor * row = step * Σ rounded * centred code + constant
+// Factors of 8 bits, whose rounding error is small beside that of codes of up to 4.
+struct NarrowFactors {
+  using Factor = std::int8_t;
+  static constexpr std::size_t kStripUnits = kStripQuads;
+
+  static HWY_INLINE void store(I16 rounded, Factor* to) {
+    const hn::Rebind<Factor, hn::ScalableTag<std::int16_t>> narrow;
+    hn::StoreU(hn::DemoteTo(narrow, rounded), narrow, to);
+  }
+  // A unit is a quad.
+  static constexpr std::size_t quad_of(std::size_t unit) { return unit; }
+  static constexpr int shift_of(std::size_t /*unit*/) { return 0; }
+  static constexpr unsigned kLanePattern = 0x0101;
+
+  template <std::size_t kProducts>
+  static HWY_INLINE void add(const auto& unit, const auto* factors, std::size_t row,
+                             I32 (&sums)[kVectors][kProducts]) {
+    using Dot = QuadDot<15>;
+    add_strip<Dot, kStripQuads>(
+        unit,
+        [](I32 total, auto partial, std::size_t, std::size_t)
+            CAIRN_INLINE_LAMBDA { return Dot::add_unscaled(total, partial); },
+        factors, row, sums);
+  }
+};
+
+// Factors of 16 bits, at half the speed.
+struct WideFactors {
+  using Factor = std::int16_t;
+  static constexpr std::size_t kStripUnits = 2 * kStripQuads;
+
+  // With the middle two of each four swapped, to meet the units.
+  static HWY_INLINE void store(I16 rounded, Factor* to) {
+    hn::StoreU(hn::Per4LaneBlockShuffle<3, 1, 2, 0>(rounded), kI16, to);
+  }
+  // A unit is a quad's even or odd bytes, widened.
+  static constexpr std::size_t quad_of(std::size_t unit) { return unit / 2; }
+  static constexpr int shift_of(std::size_t unit) { return unit % 2 == 0 ? 0 : 8; }
+  static constexpr unsigned kLanePattern = 0x0001;
+
+  template <std::size_t kProducts>
+  static HWY_INLINE void add(const auto& unit, const auto* factors, std::size_t row,
+                             I32 (&sums)[kVectors][kProducts]) {
+    CAIRN_UNROLL
+    for (std::size_t index = 0; index < kStripUnits; ++index) {
+      const U8 codes[kVectors] = {unit(0, index), unit(1, index)};
+      CAIRN_UNROLL
+      for (std::size_t product = 0; product < kProducts; ++product) {
+        const I16 two = hn::BitCast(kI16, broadcast_word(factors[product].codes + row + 2 * index));
+        CAIRN_UNROLL
+        for (std::size_t vector = 0; vector < kVectors; ++vector) {
+          I32& sum = sums[vector][product];
+          sum = add_pair_products(sum, hn::BitCast(kI16, codes[vector]), two);
+          keep_order(sum);
+        }
+      }
+    }
+  }
+};
+
+// One product's factors for one part: Σ factor * row = step * Σ code * centred level + constant
+template <class Precision>
 struct alignas(64) RoundedFactors {
-  std::int16_t rounded[kLongestSide];
+  typename Precision::Factor codes[kLongestSide];
   float step;
   float constant;
   float sum;            // Of the factors.
-  std::int32_t offset;  // What centres the codes.
+  std::int32_t offset;  // What centres the levels.
   float* output;
 };
 
@@ -46,6 +108,8 @@ struct Part {
   std::size_t end_row;
   std::size_t first_column;
   std::size_t end_column;
+  std::size_t first_factor;
+  std::size_t first_output;
   std::int32_t middle;
   bool accumulates;
   std::ptrdiff_t ahead;
@@ -72,7 +136,9 @@ void load_fields(const Part& part, const std::uint16_t* scales, const std::uint1
   }
 }
 
-void round_factors(const Part& part, const float* factors, RoundedFactors& result) {
+template <class Precision>
+void round_factors(const Part& part, const float* factors, RoundedFactors<Precision>& result) {
+  constexpr float kLargest = std::numeric_limits<typename Precision::Factor>::max();
   F32 largest = hn::Zero(kF32);
   F32 constant = hn::Zero(kF32);
   for (std::size_t row = part.first_row; row < part.end_row; row += kLanes) {
@@ -80,7 +146,7 @@ void round_factors(const Part& part, const float* factors, RoundedFactors& resul
     largest = hn::Max(largest, hn::Abs(factor * hn::Load(kF32, part.row_scales + row)));
     constant = hn::MulAdd(factor, hn::Load(kF32, part.row_zeros + row), constant);
   }
-  result.step = hn::ReduceMax(kF32, largest) * (1.0F / 32767);
+  result.step = hn::ReduceMax(kF32, largest) * (1 / kLargest);
   result.constant = hn::ReduceSum(kF32, constant);
   const F32 inverse = hn::Set(kF32, result.step > 1e-37F ? 1 / result.step : 0);
   I32 sum = hn::Zero(kI32);
@@ -90,7 +156,7 @@ void round_factors(const Part& part, const float* factors, RoundedFactors& resul
                             inverse);
     };
     const I16 rounded = hn::OrderedDemote2To(kI16, round(row), round(row + kLanes));
-    hn::Store(rounded, kI16, result.rounded + row);
+    Precision::store(rounded, result.codes + row);
     sum = add_pair_products(sum, rounded, hn::Set(kI16, 1));
   }
   const std::int32_t total = hn::ReduceSum(kI32, sum);
@@ -98,39 +164,27 @@ void round_factors(const Part& part, const float* factors, RoundedFactors& resul
   result.offset = -part.middle * total;
 }
 
-// `pair(strip, index, vector)` yields the codes of two rows in each lane.
-template <std::size_t kProducts>
+// `unit(strip, index, vector)` yields the codes.
+template <std::size_t kProducts, class Precision>
 HWY_INLINE void multiply_columns(const Part& part, std::size_t column,
-                                 const RoundedFactors* factors, const auto& pair) {
-  I32 sums[kProducts][kVectors];
+                                 const RoundedFactors<Precision>* factors, const auto& unit) {
+  I32 sums[kVectors][kProducts];
   CAIRN_UNROLL
   for (std::size_t product = 0; product < kProducts; ++product) {
-    sums[product][0] = sums[product][1] = hn::Set(kI32, factors[product].offset);
+    sums[0][product] = sums[1][product] = hn::Set(kI32, factors[product].offset);
   }
   for (std::size_t row = part.first_row; row < part.end_row; row += kStripRows) {
-    CAIRN_UNROLL
-    for (std::size_t index = 0; index < kStripPairs; ++index) {
-      const I16 codes[kVectors] = {pair(row / kStripRows, index, 0),
-                                   pair(row / kStripRows, index, 1)};
-      CAIRN_UNROLL
-      for (std::size_t product = 0; product < kProducts; ++product) {
-        const I16 two =
-            hn::BitCast(kI16, broadcast_word(factors[product].rounded + row + 2 * index));
-        CAIRN_UNROLL
-        for (std::size_t vector = 0; vector < kVectors; ++vector) {
-          sums[product][vector] = add_pair_products(sums[product][vector], codes[vector], two);
-          keep_order(sums[product][vector]);
-        }
-      }
-    }
+    Precision::add([&](std::size_t vector, std::size_t index)
+                       CAIRN_INLINE_LAMBDA { return unit(row / kStripRows, index, vector); },
+                   factors, row, sums);
   }
   CAIRN_UNROLL
   for (std::size_t product = 0; product < kProducts; ++product) {
-    const RoundedFactors& own = factors[product];
+    const auto& own = factors[product];
     CAIRN_UNROLL
     for (std::size_t vector = 0; vector < kVectors; ++vector) {
       const std::size_t at = column + vector * kLanes;
-      const F32 inner = hn::MulAdd(hn::ConvertTo(kF32, sums[product][vector]),
+      const F32 inner = hn::MulAdd(hn::ConvertTo(kF32, sums[vector][product]),
                                    hn::Set(kF32, own.step), hn::Set(kF32, own.constant));
       F32 total = part.accumulates ? hn::LoadU(kF32, own.output + at) : hn::Zero(kF32);
       total = hn::MulAdd(hn::Load(kF32, part.column_zeros + at), hn::Set(kF32, own.sum), total);
@@ -140,29 +194,32 @@ HWY_INLINE void multiply_columns(const Part& part, std::size_t column,
   }
 }
 
-using UnpackedColumns = I16[kLongestSide / 2][kVectors];
+using UnpackedColumns = U8[kLongestSide / kStripRows][WideFactors::kStripUnits][kVectors];
 
-template <std::size_t kProducts>
-void multiply_unpacked(const Part& part, std::size_t column, const RoundedFactors* factors,
-                       const UnpackedColumns& unpacked) {
-  multiply_columns<kProducts>(
-      part, column, factors,
-      [&](std::size_t strip, std::size_t index, std::size_t vector)
-          CAIRN_INLINE_LAMBDA { return unpacked[strip * kStripPairs + index][vector]; });
+template <class Precision, std::size_t kProducts>
+void multiply_unpacked(const Part& part, std::size_t column,
+                       const RoundedFactors<Precision>* factors, const UnpackedColumns& unpacked) {
+  multiply_columns<kProducts>(part, column, factors,
+                              [&](std::size_t strip, std::size_t index, std::size_t vector)
+                                  CAIRN_INLINE_LAMBDA { return unpacked[strip][index][vector]; });
 }
 
 // Reads kVectors of columns, as CodeMatrix lays them out.
-template <std::size_t kBits, bool kTabled>
+template <std::size_t kBits, bool kTabled = false>
 class PackedColumns {
  public:
-  PackedColumns(const Part& part, std::size_t column)
+  using Precision = std::conditional_t<kBits <= 4 && !kTabled, NarrowFactors, WideFactors>;
+
+  HWY_INLINE PackedColumns(const Part& part, std::size_t column)
       : words_{part.matrix.word(0, column), part.matrix.word(0, column + kLanes)},
         ahead_(part.ahead) {}
 
-  HWY_INLINE I16 operator()(std::size_t strip, std::size_t index, std::size_t vector) const {
+  HWY_INLINE U8 operator()(std::size_t strip, std::size_t index, std::size_t vector) const {
     const std::byte* lines = words_[vector] + strip * kBits * CodeMatrix::kLineBytes;
-    if (index < kBits && vector * kVectorBytes % CodeMatrix::kLineBytes == 0) {
-      prefetch_far(lines + index * CodeMatrix::kLineBytes, ahead_);
+    // Once a line, spread over the strip.
+    constexpr std::size_t kUnits = Precision::kStripUnits;
+    if (index * kBits % kUnits < kBits && vector * kVectorBytes % CodeMatrix::kLineBytes == 0) {
+      prefetch_far(lines + index * kBits / kUnits * CodeMatrix::kLineBytes, ahead_);
     }
     auto codes = plane<kLowBits, 0>(lines, index);
     if constexpr (kBits > kLowBits) {
@@ -172,7 +229,7 @@ class PackedColumns {
       const U8 levels = hn::TableLookupBytes(table_of<kIq4Levels, 128>(), hn::BitCast(kU8, codes));
       codes = hn::And(hn::BitCast(kU16, levels), hn::Set(kU16, 255));
     }
-    return hn::BitCast(kI16, codes);
+    return hn::BitCast(kU8, codes);
   }
 
  private:
@@ -180,12 +237,14 @@ class PackedColumns {
 
   template <std::size_t kWidth, int kFrom>
   static HWY_INLINE auto plane(const std::byte* lines, std::size_t index) {
-    const std::byte* line = lines + (kFrom + index * kWidth / 16) * CodeMatrix::kLineBytes;
-    const int shift = static_cast<int>(index * kWidth % 16);
-    const auto halves =
-        shift_bits(hn::LoadU(kU16, reinterpret_cast<const std::uint16_t*>(line)), shift, kFrom);
+    const std::size_t bit = Precision::quad_of(index) * kWidth;
+    const auto* line =
+        reinterpret_cast<const std::uint16_t*>(lines + (kFrom + bit / 8) * CodeMatrix::kLineBytes);
+    const int shift = static_cast<int>(bit % 8) + Precision::shift_of(index);
+    const auto halves = shift_bits(hn::LoadU(kU16, line), shift, kFrom);
     const bool alone = kFrom == 0 && shift + kWidth == 16;
-    return alone ? halves : hn::And(halves, hn::Set(kU16, ((1U << kWidth) - 1) << kFrom));
+    constexpr unsigned kMask = Precision::kLanePattern * ((1U << kWidth) - 1) << kFrom;
+    return alone ? halves : hn::And(halves, hn::Set(kU16, kMask));
   }
 
   const std::byte* words_[kVectors];
@@ -193,26 +252,32 @@ class PackedColumns {
 };
 
 template <class Columns, std::size_t kProducts>
-void multiply_packed(const Part& part, const RoundedFactors* factors) {
+void multiply_packed(const Part& part, const RoundedFactors<typename Columns::Precision>* factors) {
   for (std::size_t column = part.first_column; column < part.end_column;
        column += kVectors * kLanes) {
     multiply_columns<kProducts>(part, column, factors, Columns(part, column));
   }
 }
 
-template <std::size_t kBits, bool kTabled = false>
-void multiply_part(const Part& part, std::span<const RoundedFactors> factors) {
-  using Columns = PackedColumns<kBits, kTabled>;
-  if (factors.size() <= kProductsAtOnce) {
+template <class Columns>
+void multiply_part(const Part& part, std::span<const TileProduct> products) {
+  using Precision = typename Columns::Precision;
+  RoundedFactors<Precision> factors[kMostTileProducts];
+  for (std::size_t index = 0; index < products.size(); ++index) {
+    round_factors(part, products[index].factors + part.first_factor, factors[index]);
+    factors[index].output = products[index].output + part.first_output;
+  }
+  if (products.size() <= kProductsAtOnce) {
     static constexpr std::array kByCount = {
         multiply_packed<Columns, 1>, multiply_packed<Columns, 2>, multiply_packed<Columns, 3>,
         multiply_packed<Columns, 4>};
-    kByCount[factors.size() - 1](part, factors.data());
+    kByCount[products.size() - 1](part, factors);
     return;
   }
   // An even share of five or more is never below three.
-  static constexpr std::array kByCount = {multiply_unpacked<3>, multiply_unpacked<4>,
-                                          multiply_unpacked<5>, multiply_unpacked<6>};
+  static constexpr std::array kByCount = {
+      multiply_unpacked<Precision, 3>, multiply_unpacked<Precision, 4>,
+      multiply_unpacked<Precision, 5>, multiply_unpacked<Precision, 6>};
   UnpackedColumns unpacked;
   for (std::size_t column = part.first_column; column < part.end_column;
        column += kVectors * kLanes) {
@@ -220,13 +285,13 @@ void multiply_part(const Part& part, std::span<const RoundedFactors> factors) {
     for (std::size_t strip = part.first_row / kStripRows; strip < part.end_row / kStripRows;
          ++strip) {
       CAIRN_UNROLL
-      for (std::size_t index = 0; index < kStripPairs; ++index) {
-        unpacked[strip * kStripPairs + index][0] = packed(strip, index, 0);
-        unpacked[strip * kStripPairs + index][1] = packed(strip, index, 1);
+      for (std::size_t index = 0; index < Precision::kStripUnits; ++index) {
+        unpacked[strip][index][0] = packed(strip, index, 0);
+        unpacked[strip][index][1] = packed(strip, index, 1);
       }
     }
-    for (std::size_t done = 0; done < factors.size();) {
-      const std::size_t count = even_share(factors.size() - done, kUnpackedProductsAtOnce);
+    for (std::size_t done = 0; done < products.size();) {
+      const std::size_t count = even_share(products.size() - done, kUnpackedProductsAtOnce);
       kByCount[count - 3](part, column, &factors[done], unpacked);
       done += count;
     }
@@ -236,17 +301,18 @@ void multiply_part(const Part& part, std::span<const RoundedFactors> factors) {
 auto multiplier_for(const CodeMatrix& matrix) {
   switch (matrix.bits) {
     case 2:
-      return multiply_part<2>;
+      return multiply_part<PackedColumns<2>>;
     case 3:
-      return multiply_part<3>;
+      return multiply_part<PackedColumns<3>>;
     case 4:
-      return matrix.tabled ? multiply_part<4, true> : multiply_part<4>;
+      return matrix.tabled ? multiply_part<PackedColumns<4, true>>
+                           : multiply_part<PackedColumns<4>>;
     case 5:
-      return multiply_part<5>;
+      return multiply_part<PackedColumns<5>>;
     case 6:
-      return multiply_part<6>;
+      return multiply_part<PackedColumns<6>>;
     default:
-      return multiply_part<8>;
+      return multiply_part<PackedColumns<8>>;
   }
 }
 
@@ -265,11 +331,12 @@ void multiply_code_tile(const Tile& tile, std::span<const TileProduct> products,
   part.first_column = keys ? first_token : 0;
   part.end_column = keys ? end_token : channels;
   part.ahead = ahead;
-  RoundedFactors factors[kMostTileProducts];
   for (std::size_t first = 0; first < tile.head_size; first += channels) {
     const CodeMatrix& matrix = part.matrix = tile.part(first / channels);
     part.middle = matrix.tabled ? 128 : 1 << (matrix.bits - 1);
     part.accumulates = keys && first > 0;
+    part.first_factor = keys ? first : 0;
+    part.first_output = keys ? 0 : first;
     load_fields(part, matrix.row_scales, matrix.row_zeros, matrix.rows, part.row_scales,
                 part.row_zeros);
     load_fields(part, matrix.column_scales, matrix.column_zeros, matrix.columns, part.column_scales,
@@ -279,11 +346,7 @@ void multiply_code_tile(const Tile& tile, std::span<const TileProduct> products,
       std::fill(part.row_scales + end, part.row_scales + end_token, 0.0F);
       std::fill(part.row_zeros + end, part.row_zeros + end_token, 0.0F);
     }
-    for (std::size_t index = 0; index < products.size(); ++index) {
-      round_factors(part, products[index].factors + (keys ? first : 0), factors[index]);
-      factors[index].output = products[index].output + (keys ? 0 : first);
-    }
-    multiplier_for(matrix)(part, {factors, products.size()});
+    multiplier_for(matrix)(part, products);
   }
 }
 

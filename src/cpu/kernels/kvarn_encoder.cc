@@ -82,7 +82,8 @@ class Encoder {
     for (const Insets& insets : kFirstInsets) {
       for (std::size_t row = 0; row < rows_; ++row) {
         const Fit fit = refit(row, inset_grid(summaries_[row], insets));
-        fits_[row] = &insets == kFirstInsets.data() || fit.error < fits_[row].error ? fit : fits_[row];
+        fits_[row] =
+            &insets == kFirstInsets.data() || fit.error < fits_[row].error ? fit : fits_[row];
       }
     }
     for (std::size_t row = 0; row < rows_; ++row) {
@@ -203,7 +204,14 @@ class Encoder {
             left * grid.step * grid.step};
   }
 
+  // The rows' and columns' fields share the values' magnitude, so that neither leaves F16's range.
   void write_rows() {
+    float largest = 0;
+    for (const RowSummary& row : std::span(summaries_, rows_)) {
+      largest = std::max({largest, -row.lowest, row.highest});
+    }
+    columns_share_ = std::clamp(std::sqrt(largest), 1.0F / 64, 64.0F);
+    const F32 rows_share = hn::Set(kF32, 1 / columns_share_);
     for (std::size_t row = 0; row < rows_; ++row) {
       const RowSummary& summary = summaries_[row];
       const Grid& grid = fits_[row].grid;
@@ -213,8 +221,8 @@ class Encoder {
       inverse_steps_[row] = inverse(grid.step);
     }
     for (std::size_t row = 0; row < rows_; row += kLanes) {
-      F16Type::store(hn::Load(kF32, steps_ + row), matrix_.row_scales + row);
-      F16Type::store(hn::Load(kF32, zeros_ + row), matrix_.row_zeros + row);
+      F16Type::store(hn::Load(kF32, steps_ + row) * rows_share, matrix_.row_scales + row);
+      F16Type::store(hn::Load(kF32, zeros_ + row) * rows_share, matrix_.row_zeros + row);
     }
   }
 
@@ -232,28 +240,34 @@ class Encoder {
     };
     const std::size_t low_bits = matrix_.low_bits();
     for (std::size_t first = 0; first < rows_; first += CodeMatrix::kStripRows) {
-      I32 pairs[CodeMatrix::kStripRows / 2];
-      for (std::size_t pair = 0; pair < std::size(pairs); ++pair) {
-        const I32 even = code_of(first + 2 * pair);
-        pairs[pair] = hn::Or(even, hn::ShiftLeft<16>(code_of(first + 2 * pair + 1)));
+      I32 quads[CodeMatrix::kStripRows / 4] = {};
+      for (std::size_t quad = 0; quad < std::size(quads); ++quad) {
+        CAIRN_UNROLL
+        for (int byte = 0; byte < 4; ++byte) {
+          const I32 code = code_of(first + 4 * quad + static_cast<std::size_t>(byte));
+          quads[quad] = hn::Or(quads[quad], hn::ShiftLeftSame(code, 8 * byte));
+        }
       }
-      write_plane(pairs, low_bits, 0, matrix_.word(first, column));
-      write_plane(pairs, matrix_.bits - low_bits, low_bits, matrix_.word(first, column));
+      write_plane(quads, low_bits, 0, matrix_.word(first, column));
+      write_plane(quads, matrix_.bits - low_bits, low_bits, matrix_.word(first, column));
     }
     // A column too small for the grids keeps almost no likeness to stretch.
-    const F32 stretch = hn::Min(squares / hn::Max(products, hn::Set(kF32, 1e-30F)), hn::Set(kF32, 2));
-    F16Type::store(hn::Load(kF32, scales_ + column) * stretch, matrix_.column_scales + column);
+    const F32 stretch =
+        hn::Min(squares / hn::Max(products, hn::Set(kF32, 1e-30F)), hn::Set(kF32, 2));
+    F16Type::store(hn::Load(kF32, scales_ + column) * stretch * hn::Set(kF32, columns_share_),
+                   matrix_.column_scales + column);
   }
 
-  static void write_plane(const I32* pair, std::size_t width, std::size_t from, std::byte* strip) {
-    const I32 mask = hn::Set(kI32, 0x10001 * ((1 << width) - 1));
+  static void write_plane(const I32* quad, std::size_t width, std::size_t from, std::byte* strip) {
+    const I32 mask = hn::BitCast(kI32, hn::Set(kU8, static_cast<std::uint8_t>((1U << width) - 1)));
     for (std::size_t line = from; line < from + width; ++line) {
       I32 words = hn::Zero(kI32);
-      for (std::size_t shift = 0; shift < 16; shift += width, ++pair) {
-        const I32 field = hn::And(hn::ShiftRightSame(*pair, static_cast<int>(from)), mask);
+      for (std::size_t shift = 0; shift < 8; shift += width, ++quad) {
+        const I32 field = hn::And(hn::ShiftRightSame(*quad, static_cast<int>(from)), mask);
         words = hn::Or(words, hn::ShiftLeftSame(field, static_cast<int>(shift)));
       }
-      hn::StoreU(words, kI32, reinterpret_cast<std::int32_t*>(strip + line * CodeMatrix::kLineBytes));
+      hn::StoreU(words, kI32,
+                 reinterpret_cast<std::int32_t*>(strip + line * CodeMatrix::kLineBytes));
     }
   }
 
@@ -268,6 +282,7 @@ class Encoder {
   std::size_t rows_;
   std::size_t columns_;
   float largest_code_;
+  float columns_share_ = 1;
   float* values_;
 };
 
@@ -282,8 +297,9 @@ void seal(const Tile& exact, const Tile& record, std::size_t part, std::byte* sc
     const auto* stored = reinterpret_cast<const std::uint16_t*>(exact.data) +
                          exact.float_index(keys ? first : 0, column + (keys ? 0 : first));
     for (std::size_t row = 0; row < matrix.rows; ++row, stored += Tile::kFloatPanelColumns) {
-      const F32 value = exact.type == CacheType::kF16 ? F16Type::load(stored, Whole())
-                                                      : saturate(Bf16Type::load(stored, Whole()), 65504);
+      const F32 value = exact.type == CacheType::kF16
+                            ? F16Type::load(stored, Whole())
+                            : saturate(Bf16Type::load(stored, Whole()), 65504);
       hn::Store(value, kF32, values + row * matrix.columns + column);
     }
   }

@@ -131,6 +131,39 @@ struct QuadDot {
 
 #endif
 
+// Adds the products of one strip to totals[panel][token]. `quad(panel, index)` yields its codes,
+// and `fold(total, partial, panel, index)` adds a run of kRun quads that starts at `index`.
+template <class Dot, std::size_t kRun, std::size_t kPanels, std::size_t kTokens>
+HWY_INLINE void add_strip(const auto& quad, const auto& fold, const auto* tokens,
+                          std::size_t column, I32 (&totals)[kPanels][kTokens]) {
+  CAIRN_UNROLL
+  for (std::size_t first = 0; first < kStripQuads; first += kRun) {
+    typename Dot::Partial partials[kPanels][kTokens];
+    CAIRN_UNROLL
+    for (std::size_t index = first; index < first + kRun; ++index) {
+      U8 codes[kPanels];
+      CAIRN_UNROLL
+      for (std::size_t panel = 0; panel < kPanels; ++panel) {
+        codes[panel] = quad(panel, index);
+      }
+      CAIRN_UNROLL
+      for (std::size_t token = 0; token < kTokens; ++token) {
+        const I32 values = broadcast_word(tokens[token].codes + column + 4 * index);
+        CAIRN_UNROLL
+        for (std::size_t panel = 0; panel < kPanels; ++panel) {
+          auto& partial = partials[panel][token];
+          partial = Dot::add(index == first ? Dot::zero() : partial, codes[panel], values);
+          keep_order(partial);
+          if (index + 1 == first + kRun) {
+            totals[panel][token] = fold(totals[panel][token], partial, panel, first);
+            keep_order(totals[panel][token]);
+          }
+        }
+      }
+    }
+  }
+}
+
 // kQuads quads of kBits-bit codes, stored as a plane of 8, 4 or 2 bits and one of the rest. A
 // plane stacks consecutive quads in the same bytes, so a shift and a mask bring one out.
 template <std::size_t kBits, std::size_t kQuads = kStripQuads>

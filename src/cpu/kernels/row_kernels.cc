@@ -71,31 +71,65 @@ void rotate(float* head, const Rope& rope, const float* turns) {
   }
 }
 
+// The butterflies between the lanes of one vector.
+HWY_INLINE F32 mix_lanes(F32 values) {
+  const I32 lane = hn::Iota(kI32, 0);
+  CAIRN_UNROLL
+  for (int stride = 1; stride < static_cast<int>(kLanes); stride *= 2) {
+    const I32 bit = hn::Set(kI32, stride);
+    const F32 partner =
+        stride == 1   ? hn::Shuffle2301(values)
+        : stride == 2 ? hn::Shuffle1032(values)
+                      : hn::TableLookupLanes(values, hn::IndicesFromVec(kF32, hn::Xor(lane, bit)));
+    const auto subtracts = hn::RebindMask(kF32, hn::TestBit(lane, bit));
+    values =
+        hn::MulAdd(values, hn::IfThenElse(subtracts, hn::Set(kF32, -1), hn::Set(kF32, 1)), partner);
+  }
+  return values;
+}
+
+HWY_INLINE void butterfly(F32& low, F32& high) {
+  const F32 sum = low + high;
+  high = low - high;
+  low = sum;
+}
+
 void hadamard(float* values, std::size_t size, std::size_t width) {
   if (width == 1) {
     return;
   }
-  const I32 lane = hn::Iota(kI32, 0);
-  for (std::size_t first = 0; first < size; first += kLanes) {
-    F32 mixed =
-        hn::LoadU(kF32, values + first) * hn::Set(kF32, 1 / std::sqrt(static_cast<float>(width)));
+  // The narrowest transform is done in registers, and the rest in passes over memory.
+  constexpr std::size_t kNarrowest = 64;
+  constexpr std::size_t kVectors = kNarrowest / kLanes;
+  const F32 factor = hn::Set(kF32, 1 / std::sqrt(static_cast<float>(width)));
+  for (float* block = values; block < values + size; block += kNarrowest) {
+    F32 mixed[kVectors];
     CAIRN_UNROLL
-    for (int stride = 1; stride < static_cast<int>(kLanes); stride *= 2) {
-      const I32 bit = hn::Set(kI32, stride);
-      const F32 partner = hn::TableLookupLanes(mixed, hn::IndicesFromVec(kF32, hn::Xor(lane, bit)));
-      const F32 sign = hn::IfThenElse(hn::RebindMask(kF32, hn::TestBit(lane, bit)),
-                                      hn::Set(kF32, -1), hn::Set(kF32, 1));
-      mixed = hn::MulAdd(mixed, sign, partner);
+    for (std::size_t index = 0; index < kVectors; ++index) {
+      mixed[index] = mix_lanes(hn::LoadU(kF32, block + index * kLanes) * factor);
     }
-    hn::StoreU(mixed, kF32, values + first);
+    CAIRN_UNROLL
+    for (std::size_t stride = 1; stride < kVectors; stride *= 2) {
+      CAIRN_UNROLL
+      for (std::size_t index = 0; index < kVectors; ++index) {
+        if ((index & stride) == 0) {
+          butterfly(mixed[index], mixed[index + stride]);
+        }
+      }
+    }
+    CAIRN_UNROLL
+    for (std::size_t index = 0; index < kVectors; ++index) {
+      hn::StoreU(mixed[index], kF32, block + index * kLanes);
+    }
   }
-  for (std::size_t stride = kLanes; stride < width; stride *= 2) {
-    for (float* pair = values; pair < values + size; pair += 2 * stride) {
-      for (float* low = pair; low < pair + stride; low += kLanes) {
-        const F32 first = hn::LoadU(kF32, low);
-        const F32 second = hn::LoadU(kF32, low + stride);
-        hn::StoreU(first + second, kF32, low);
-        hn::StoreU(first - second, kF32, low + stride);
+  for (std::size_t stride = kNarrowest; stride < width; stride *= 2) {
+    for (std::size_t index = 0; index < size; index += kLanes) {
+      if ((index & stride) == 0) {
+        F32 low = hn::LoadU(kF32, values + index);
+        F32 high = hn::LoadU(kF32, values + index + stride);
+        butterfly(low, high);
+        hn::StoreU(low, kF32, values + index);
+        hn::StoreU(high, kF32, values + index + stride);
       }
     }
   }
