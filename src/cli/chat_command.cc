@@ -34,11 +34,11 @@ void add_chat_flags(Flags& flags, ChatCommandOptions& options) {
   flags.add({"-p,--prompt", "Answer this message and exit"}, "TEXT",
             [&](const std::string& text) { options.prompt = text; });
   flags.add({"-f,--file", "The same, from a file"}, "PATH",
-            [&](const std::string& path) { options.prompt = read_text_file(path); });
+            [&](const std::string& path) { options.prompt = read_value_file(path); });
   flags.add({"-sys,--system-prompt", "A system message"}, "TEXT",
             [&](const std::string& text) { options.system_prompt = text; });
   flags.add({"-sysf,--system-prompt-file", "The same, from a file"}, "PATH",
-            [&](const std::string& path) { options.system_prompt = read_text_file(path); });
+            [&](const std::string& path) { options.system_prompt = read_value_file(path); });
   flags.add_switch({"--show-timings", "Log token counts and speeds after each answer"},
                    options.show_timings);
   flags.add_switch({"-cnv,--conversation,-st,--single-turn,--simple-io,--no-display-prompt", ""},

@@ -97,7 +97,7 @@ void add_sampling_flags(Flags& flags, GenerationOptions& options) {
   flags.add(with_variable("--grammar", "A GBNF grammar that answers must follow"), "GBNF",
             set_grammar);
   flags.add(with_variable("--grammar-file", "The same, from a file"), "PATH",
-            [set_grammar](const std::string& path) { set_grammar(read_text_file(path)); });
+            [set_grammar](const std::string& path) { set_grammar(read_value_file(path)); });
 }
 
 std::string template_source(const std::string& value) {

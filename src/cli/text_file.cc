@@ -31,8 +31,19 @@ std::string read_text_file(const std::string& path) {
   for (std::size_t at = bytes.starts_with(kByteOrderMark) ? kByteOrderMark.size() : 0;
        at < bytes.size(); ++at) {
     if (bytes[at] != '\r' || bytes[at + 1] != '\n') {
-      text += bytes[at];
+      text += bytes[at] == '\r' ? '\n' : bytes[at];
     }
+  }
+  return text;
+}
+
+std::string read_value_file(const std::string& path) {
+  std::string text = read_text_file(path);
+  if (text.find_first_not_of(" \t\n") == std::string::npos) {
+    fail(ErrorCode::kInvalidArgument, "{} is empty; write its text or leave the flag out", path);
+  }
+  if (text.ends_with('\n')) {
+    text.pop_back();
   }
   return text;
 }

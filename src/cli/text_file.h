@@ -4,8 +4,12 @@
 
 namespace cairn {
 
-// The text of a file or pipe that a flag names, without a byte order mark and with LF for CRLF.
-// Throws kIo or kInvalidArgument.
+// The text of a file or pipe that a flag names, without a byte order mark and with LF for CRLF or
+// CR. Throws kIo or kInvalidArgument.
 std::string read_text_file(const std::string& path);
+
+// The same without the line break that ends the file, for text that stands in for a flag's value.
+// It must hold more than blanks.
+std::string read_value_file(const std::string& path);
 
 }  // namespace cairn

@@ -51,6 +51,18 @@ def test_a_windows_file_reads_like_a_clean_one(chat, tmp_path):
     assert token_counts(runs[0]) == token_counts(runs[1]) == token_counts(runs[2])
 
 
+def test_a_files_line_ends_do_not_change_the_answer(chat, tmp_path):
+    (tmp_path / "prompt").write_bytes(b"one\rtwo\r")
+    answer = chat("-f", tmp_path / "prompt", "-n", 20, "-s", 3).stdout
+    assert answer == chat("-p", "one\ntwo", "-n", 20, "-s", 3).stdout != ""
+
+
+@pytest.mark.parametrize("flag", ["-f", "-sysf", "--grammar-file"])
+def test_an_empty_file_is_refused(chat, tmp_path, flag):
+    (tmp_path / "blank").write_text(" \n")
+    assert "blank is empty" in chat(flag, tmp_path / "blank").stderr
+
+
 def test_a_prompt_beyond_the_context_fails(chat):
     result = chat("-c", 32, input="x" * 40)
     assert (result.returncode, result.stdout) == (1, "")
