@@ -8,3 +8,4 @@ add_executable(measure_divergence measure_divergence.cc)
 target_link_libraries(measure_divergence PRIVATE cairn_oracle)
 set_target_properties(measure_divergence PROPERTIES
   RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
+add_library(linger MODULE linger.cc)

@@ -6,7 +6,7 @@ import struct
 import subprocess
 
 import pytest
-from conftest import BUILD, CAIRN
+from conftest import BUILD, CAIRN, clean_environment
 from seeded_text import write_text
 
 LLAMA_PERPLEXITY = BUILD.parent / ".env/build/bin/llama-perplexity"
@@ -44,8 +44,21 @@ def ours(cairn, model):
 def theirs(model):
     def run(*arguments):
         command = [LLAMA_PERPLEXITY, "-m", model, "-t", 1, *arguments]
-        result = subprocess.run(list(map(str, command)), capture_output=True, text=True, check=True)
-        return result.stdout + result.stderr
+        output = ""
+        with subprocess.Popen(
+            list(map(str, command)),
+            env=clean_environment({"LD_PRELOAD": BUILD / "tests/oracle/liblinger.so"}),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            text=True,
+        ) as process:
+            for line in process.stdout:
+                output += line
+                if "Final estimate" in line or "Same top p:" in line:
+                    process.stdin.close()
+        assert process.returncode == 0, output
+        return output
 
     return run
 
