@@ -47,7 +47,7 @@ std::size_t bytes_per_chunk(std::size_t context, std::size_t vocabulary_size) {
 }
 
 // One forgotten flag makes a path an output, so only a base file or an empty one is replaced.
-const std::filesystem::path& replaceable(const std::filesystem::path& path) {
+std::filesystem::path replaceable(const std::filesystem::path& path) {
   std::error_code ignored;
   if (!std::filesystem::exists(path, ignored)) {
     return path;
