@@ -132,8 +132,8 @@ class Axes {
 };
 
 // Uniform settings are labelled up and to the right, and the others down and to the left, where
-// the line is not. A label moves on until it is clear of those before it.
-std::string draw_labels(const Axes& axes, std::vector<LadderPoint> points) {
+// the line is not. A label moves on until it is clear of the limit and of those before it.
+std::string draw_labels(const Axes& axes, std::vector<LadderPoint> points, double limit) {
   constexpr Place kLabelSize = {90, 14};
   std::ranges::stable_sort(points, std::greater(), &LadderPoint::divergence);
   std::string svg;
@@ -143,10 +143,11 @@ std::string draw_labels(const Axes& axes, std::vector<LadderPoint> points) {
     const double side = point.uniform ? 1 : -1;
     Place at = {from.x + side * (point.uniform ? 10 : 28), from.y - side * 12};
     const auto centre = [&] { return Place{at.x + side * kLabelSize.x / 2, at.y}; };
-    while (std::ranges::any_of(centres, [&](Place other) {
-      return std::abs(other.x - centre().x) < kLabelSize.x &&
-             std::abs(other.y - at.y) < kLabelSize.y;
-    })) {
+    while (std::abs(at.y - axes.y(limit)) < kLabelSize.y / 2 + 2 ||
+           std::ranges::any_of(centres, [&](Place other) {
+             return std::abs(other.x - centre().x) < kLabelSize.x &&
+                    std::abs(other.y - at.y) < kLabelSize.y;
+           })) {
       at.y -= side * 2;
     }
     centres.push_back(centre());
@@ -186,7 +187,7 @@ std::string draw_ladder(const std::string& title, const std::vector<LadderPoint>
   svg += line("limit", {kLeft, axes.y(limit)}, {kRight, axes.y(limit)});
   svg += text_at({kRight - 4, axes.y(limit) - 10}, "end", fmt::format("limit {:g}", limit));
   svg += fmt::format("<polyline class=\"ladder\" points=\"{}\"/>\n", ladder);
-  return svg + draw_labels(axes, points) + markers + "</svg>\n";
+  return svg + draw_labels(axes, points, limit) + markers + "</svg>\n";
 }
 
 }  // namespace cairn
