@@ -37,8 +37,7 @@ lint: configure .env/check/.installed
 	"$(CHECK_ENV)/bin/python" "$(CHECK_ENV)/bin/run-clang-tidy" -quiet -hide-progress -p build \
 		-clang-tidy-binary "$(CHECK_ENV)/bin/clang-tidy" \
 		-extra-arg=--gcc-toolchain="$(BUILD_ENV)" -extra-arg=--target=$$(g++ -dumpmachine) \
-		-extra-arg=--sysroot="$$(g++ -print-sysroot)" -extra-arg=-isystem"$(BUILD_ENV)/include" \
-		-extra-arg=-idirafter"$$(g++ -print-file-name=include)"
+		-extra-arg=--sysroot="$$(g++ -print-sysroot)" -extra-arg=-isystem"$(BUILD_ENV)/include"
 
 format: .env/check/.installed
 	"$(CHECK_ENV)/bin/clang-format" -i $(CXX_FILES)

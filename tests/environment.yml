@@ -12,5 +12,6 @@ dependencies:
   - transformers=5.17.0
   - pytorch-cpu=2.13.0
   - clang-tools=22.1.0
+  - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
   - ruff=0.15.9
   - mypy=1.20.0

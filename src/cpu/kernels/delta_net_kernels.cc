@@ -47,7 +47,7 @@ template <bool kWhole>
 void advance_band(const Recurrence& work, std::size_t first_column) {
   const std::size_t size = work.size;
   const std::size_t width = kWhole ? kStateBandColumns : size - first_column;
-  const auto lanes = [width](std::size_t vector) {
+  const auto lanes = [&](std::size_t vector) {
     if constexpr (kWhole) {
       return Whole();
     } else {
