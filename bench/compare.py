@@ -11,23 +11,28 @@ from collections import defaultdict
 from pathlib import Path
 
 import programs
-from programs import BUILD, Program, Test, output_of
-
-SHAPES = ("qwen3-0.6b", "qwen3.5-0.8b")
+from programs import BUILD, Program, Workload, output_of
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--llama", help="llama.cpp's llama-bench, built for this machine")
-    parser.add_argument("--ik", help="ik_llama.cpp's llama-bench, built for this machine")
-    parser.add_argument("--model", type=Path, action="append", help="a GGUF file to time")
-    parser.add_argument("--shapes", nargs="+", default=SHAPES, help="of generated models")
-    parser.add_argument("--types", nargs="+", default=["Q4_K_M"], help="of generated models")
-    parser.add_argument("--prompt", type=int, default=512, help="tokens to read; 0 for no test")
-    parser.add_argument("--generate", type=int, default=64, help="tokens; 0 for no test")
-    parser.add_argument("--threads", type=int, default=2)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--cpu-isa", help="Cairn's instruction set; build the peers to match")
+    add = parser.add_argument
+    add("--llama", help="llama.cpp's llama-bench, built for this machine")
+    add("--ik", help="ik_llama.cpp's llama-bench; --depth needs llama-sweep-bench beside it")
+    add("--llama-flags", action="append", help="one choice of flags to try (default: all usual)")
+    add("--ik-flags", action="append", help="the same for ik_llama.cpp")
+    add("--model", type=Path, action="append", help="a GGUF file in place of generated models")
+    add("--shapes", nargs="+", default=["qwen3-0.6b", "qwen3.5-0.8b"], help="of generated models")
+    add("--types", nargs="+", default=["Q4_K_M"], help="of their weights")
+    add("--caches", nargs="+", default=["f16"], help="Cairn's cache types")
+    add("--llama-caches", nargs="+", default=["f16"])
+    add("--ik-caches", nargs="+", default=["f16"])
+    add("--prompt", type=int, default=512, help="tokens to read; 0 for no test")
+    add("--generate", type=int, default=32, help="tokens to generate; 0 for no test")
+    add("--depth", type=int, default=0)
+    add("--threads", type=int, default=2)
+    add("--rounds", type=int, default=3)
+    add("--cpu-isa", help="Cairn's instruction set; build the peers to match")
     return parser.parse_args()
 
 
@@ -39,70 +44,81 @@ def generated_model(shape: str, weight_type: str) -> Path:
     return path
 
 
+def contenders(options: argparse.Namespace) -> list[Program]:
+    found = [programs.cairn(cache, options.cpu_isa) for cache in options.caches]
+    for cache in options.ik_caches if options.ik else []:
+        found += programs.ik_llama_cpp(options.ik, cache, options.ik_flags)
+    for cache in options.llama_caches if options.llama else []:
+        found += programs.llama_cpp(options.llama, cache, options.llama_flags)
+    return found
+
+
 class Comparison:
-    def __init__(self, contenders: list[Program], threads: int, rounds: int) -> None:
-        self.contenders = contenders
-        self.names = list(dict.fromkeys(program.name for program in contenders))
-        self.threads = threads
+    def __init__(self, entrants: list[Program], rounds: int) -> None:
+        self.entrants = entrants
         self.rounds = rounds
+        self.columns: dict[str, list[Program]] = defaultdict(list)
+        for program in entrants:
+            self.columns[f"{program.name}, {program.cache}"].append(program)
         self.versions: dict[str, str] = {}
         self.read_rates: list[float] = []
 
-    def heading(self) -> str:
-        cells = ["Model", "Test", *self.names, "Ratio to the best peer", "Share of read rate"]
-        return f"| {' | '.join(cells)} |\n|{'---|' * 2}{'--:|' * (len(cells) - 2)}"
+    def heading(self) -> list[str]:
+        return ["Model", "Test", *self.columns, "Best Cairn / best peer", "File read, GB/s"]
 
-    def rows(self, model: Path, tests: list[Test]) -> list[str]:
-        samples: dict[tuple[Test, Program], list[float]] = defaultdict(list)
-        for index in range(self.rounds):
-            print(f"{model.name}: round {index + 1} of {self.rounds}", file=sys.stderr)
-            rate = output_of(BUILD / "bench" / "read_rate", str(self.threads))
-            self.read_rates.append(float(rate))
-            for program in self.contenders:
-                results = programs.run_tests(program, model, self.threads, tests)
-                for test, result in zip(tests, results, strict=True):
-                    samples[test, program].append(result.tokens_per_second)
-                    self.versions[program.name] = result.version
+    def rows(self, work: Workload) -> list[list[str]]:
+        samples: dict[tuple[str, Program], list[float]] = defaultdict(list)
+        for _ in range(self.rounds):
+            self.read_rates.append(float(output_of(BUILD / "bench" / "read_rate", work.threads)))
+            for program in self.entrants:
+                speeds, self.versions[program.name] = program.run(work)
+                print(
+                    work.model.stem,
+                    program.name,
+                    program.cache,
+                    program.flags,
+                    *speeds,
+                    file=sys.stderr,
+                )
+                for test, speed in zip(work.tests(), speeds, strict=True):
+                    samples[test, program].append(speed)
         return [
-            self.row(model, test, {p: statistics.median(samples[test, p]) for p in self.contenders})
-            for test in tests
+            self.row(work, test, {p: statistics.median(samples[test, p]) for p in self.entrants})
+            for test in work.tests()
         ]
 
-    def row(self, model: Path, test: Test, speeds: dict[Program, float]) -> str:
-        best = [
-            max((p for p in speeds if p.name == name), key=speeds.__getitem__)
-            for name in self.names
+    def row(self, work: Workload, test: str, speeds: dict[Program, float]) -> list[str]:
+        best = [max(column, key=speeds.__getitem__) for column in self.columns.values()]
+        ours = max(speeds[program] for program in best if program.name == "Cairn")
+        theirs = [speeds[program] for program in best if program.name != "Cairn"]
+        file_rate = ours * work.model.stat().st_size / 1e9
+        return [
+            work.model.stem,
+            test,
+            *(f"{speeds[p]:.1f}" + (f" (`{p.flags}`)" if p.flags else "") for p in best),
+            f"{ours / max(theirs):.2f}" if theirs else "",
+            f"{file_rate:.1f}" if test.startswith("tg") and not work.depth else "",
         ]
-        ours, *theirs = (speeds[program] for program in best)
-        read_rate = statistics.median(self.read_rates[-self.rounds :])
-        cells = [model.stem, str(test)]
-        cells += [f"{speeds[p]:.1f}" + (f" (`{p.flags}`)" if p.flags else "") for p in best]
-        cells.append(f"{ours / max(theirs):.2f}" if theirs else "")
-        cells.append(f"{ours * model.stat().st_size / read_rate:.0%}" if test.generated else "")
-        return f"| {' | '.join(cells)} |"
 
     def footing(self) -> str:
-        versions = ", ".join(f"{name} {version}" for name, version in self.versions.items())
+        versions = "; ".join(f"{name} {version}" for name, version in self.versions.items())
         return (
-            f"Tokens a second on {self.threads} threads, medians of {self.rounds} rounds. "
-            f"Memory read rate: {statistics.median(self.read_rates) / 1e9:.1f} GB/s. {versions}."
+            f"Tokens a second, medians of {self.rounds} rounds. {versions}. "
+            f"Memory reads at {statistics.median(self.read_rates) / 1e9:.1f} GB/s."
         )
 
 
 def main() -> None:
     options = parse_arguments()
-    contenders = [programs.cairn(f"--cpu-isa {options.cpu_isa}" if options.cpu_isa else "")]
-    contenders += programs.ik_llama_cpp(options.ik) if options.ik else []
-    contenders += programs.llama_cpp(options.llama) if options.llama else []
     models = options.model or [
         generated_model(shape, kind) for shape in options.shapes for kind in options.types
     ]
-    tests = [Test(prompt=options.prompt), Test(generated=options.generate)]
-    tests = [test for test in tests if test.prompt or test.generated]
-
-    comparison = Comparison(contenders, options.threads, options.rounds)
-    rows = [row for model in models for row in comparison.rows(model, tests)]
-    print(comparison.heading(), *rows, "", comparison.footing(), sep="\n")
+    comparison = Comparison(contenders(options), options.rounds)
+    rows = [comparison.heading()]
+    for model in models:
+        work = Workload(model, options.threads, options.prompt, options.generate, options.depth)
+        rows += comparison.rows(work)
+    print(programs.table(rows, text_columns=2), "", comparison.footing(), sep="\n")
 
 
 if __name__ == "__main__":
