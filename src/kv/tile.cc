@@ -21,7 +21,7 @@ struct Fields {
   std::size_t bytes() const { return 2 * (row_scales + row_zeros + column_scales + column_zeros); }
 };
 
-Fields fields_of(const Tile& tile) {
+inline Fields fields_of(const Tile& tile) {
   const CacheTypeInfo& info = describe(tile.type);
   const bool keys = tile.side == Side::kKeys;
   if (info.family == CacheFamily::kKvarn) {
@@ -32,7 +32,7 @@ Fields fields_of(const Tile& tile) {
   return keys ? Fields{0, 0, kPageTokens, zeros} : Fields{kPageTokens, zeros, 0, 0};
 }
 
-std::size_t part_bytes(const Tile& tile) {
+inline std::size_t part_bytes(const Tile& tile) {
   return fields_of(tile).bytes() +
          tile.part_channels() * kPageTokens * describe(tile.type).bits / 8;
 }
@@ -42,10 +42,6 @@ std::size_t part_bytes(const Tile& tile) {
 std::size_t Tile::bytes() const {
   return is_float() ? rows() * round_up(columns(), kFloatPanelColumns) * describe(type).bits / 8
                     : parts() * part_bytes(*this);
-}
-
-std::size_t Tile::part_channels() const {
-  return describe(type).family == CacheFamily::kKvarn ? std::min<std::size_t>(head_size, 128) : 32;
 }
 
 CodeMatrix Tile::part(std::size_t index) const {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 
 #include "kv/cache_type.h"
@@ -36,7 +37,10 @@ struct Tile {
     return (column - lane) * rows() + row * kFloatPanelColumns + lane;
   }
 
-  std::size_t part_channels() const;
+  std::size_t part_channels() const {
+    return describe(type).family == CacheFamily::kKvarn ? std::min<std::size_t>(head_size, 128)
+                                                        : 32;
+  }
   std::size_t parts() const { return head_size / part_channels(); }
   CodeMatrix part(std::size_t index) const;
 

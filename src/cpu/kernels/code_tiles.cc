@@ -100,6 +100,30 @@ struct alignas(64) RoundedFactors {
   float* output;
 };
 
+// Fetches the next page's tile in shares that are spread over all the work on this one. Fetching
+// only beside the dot products would leave memory idle half of the time.
+class Fetcher {
+ public:
+  Fetcher(const std::byte* tile, std::size_t bytes, std::size_t shares)
+      : next_(tile), left_(bytes), share_(round_up(divide_up(bytes, shares), kCacheLineBytes)) {}
+
+  HWY_INLINE void fetch(std::size_t shares) {
+    const std::size_t bytes = std::min(left_, shares * share_);
+    for (std::size_t line = 0; line < bytes; line += kCacheLineBytes) {
+      prefetch_far(next_ + line, 0);
+    }
+    next_ += bytes;
+    left_ -= bytes;
+  }
+
+ private:
+  const std::byte* next_;
+  std::size_t left_;
+  std::size_t share_;
+};
+// One share goes with each run over kVectors of columns, and this many with each other stage.
+constexpr std::size_t kStageShares = 2;
+
 // One part, with its fields as floats and its zeros moved to the middle of the codes' range, where
 // the factors' rounding errors cancel.
 struct Part {
@@ -112,7 +136,7 @@ struct Part {
   std::size_t first_output;
   std::int32_t middle;
   bool accumulates;
-  std::ptrdiff_t ahead;
+  Fetcher* fetcher;
   alignas(64) float row_scales[kLongestSide];
   alignas(64) float row_zeros[kLongestSide];
   alignas(64) float column_scales[kLongestSide];
@@ -129,28 +153,30 @@ void load_fields(const Part& part, const std::uint16_t* scales, const std::uint1
         zeros != nullptr ? hn::MulAdd(scale, middle, load_f16(zeros + index)) : hn::Zero(kF32),
         kF32, zero_values + index);
   }
-  for (const std::uint16_t* field : {scales, zeros}) {
-    for (std::size_t index = 0; field != nullptr && index < count; index += kCacheLineBytes / 2) {
-      prefetch_far(field + index, part.ahead);
-    }
-  }
 }
 
 template <class Precision>
 void round_factors(const Part& part, const float* factors, RoundedFactors<Precision>& result) {
   constexpr float kLargest = std::numeric_limits<typename Precision::Factor>::max();
-  F32 largest = hn::Zero(kF32);
-  F32 constant = hn::Zero(kF32);
-  for (std::size_t row = part.first_row; row < part.end_row; row += kLanes) {
-    const F32 factor = hn::LoadU(kF32, factors + row);
-    largest = hn::Max(largest, hn::Abs(factor * hn::Load(kF32, part.row_scales + row)));
-    constant = hn::MulAdd(factor, hn::Load(kF32, part.row_zeros + row), constant);
+  const std::size_t end = part.end_row;
+  // Two of each, since one chain would wait on itself.
+  F32 largest[2] = {};
+  F32 constant[2] = {};
+  for (std::size_t row = part.first_row; row < end; row += 2 * kLanes) {
+    CAIRN_UNROLL
+    for (std::size_t half = 0; half < 2; ++half) {
+      const std::size_t at = row + half * kLanes;
+      const F32 factor = hn::LoadU(kF32, factors + at);
+      largest[half] =
+          hn::Max(largest[half], hn::Abs(factor * hn::Load(kF32, part.row_scales + at)));
+      constant[half] = hn::MulAdd(factor, hn::Load(kF32, part.row_zeros + at), constant[half]);
+    }
   }
-  result.step = hn::ReduceMax(kF32, largest) * (1 / kLargest);
-  result.constant = hn::ReduceSum(kF32, constant);
+  result.step = hn::ReduceMax(kF32, hn::Max(largest[0], largest[1])) * (1 / kLargest);
+  result.constant = hn::ReduceSum(kF32, constant[0] + constant[1]);
   const F32 inverse = hn::Set(kF32, result.step > 1e-37F ? 1 / result.step : 0);
   I32 sum = hn::Zero(kI32);
-  for (std::size_t row = part.first_row; row < part.end_row; row += 2 * kLanes) {
+  for (std::size_t row = part.first_row; row < end; row += 2 * kLanes) {
     const auto round = [&](std::size_t at) CAIRN_INLINE_LAMBDA {
       return hn::NearestInt(hn::LoadU(kF32, factors + at) * hn::Load(kF32, part.row_scales + at) *
                             inverse);
@@ -168,6 +194,7 @@ void round_factors(const Part& part, const float* factors, RoundedFactors<Precis
 template <std::size_t kProducts, class Precision>
 HWY_INLINE void multiply_columns(const Part& part, std::size_t column,
                                  const RoundedFactors<Precision>* factors, const auto& unit) {
+  part.fetcher->fetch(1);
   I32 sums[kVectors][kProducts];
   CAIRN_UNROLL
   for (std::size_t product = 0; product < kProducts; ++product) {
@@ -211,16 +238,10 @@ class PackedColumns {
   using Precision = std::conditional_t<kBits <= 4 && !kTabled, NarrowFactors, WideFactors>;
 
   HWY_INLINE PackedColumns(const Part& part, std::size_t column)
-      : words_{part.matrix.word(0, column), part.matrix.word(0, column + kLanes)},
-        ahead_(part.ahead) {}
+      : words_{part.matrix.word(0, column), part.matrix.word(0, column + kLanes)} {}
 
   HWY_INLINE U8 operator()(std::size_t strip, std::size_t index, std::size_t vector) const {
     const std::byte* lines = words_[vector] + strip * kBits * CodeMatrix::kLineBytes;
-    // Once a line, spread over the strip.
-    constexpr std::size_t kUnits = Precision::kStripUnits;
-    if (index * kBits % kUnits < kBits && vector * kVectorBytes % CodeMatrix::kLineBytes == 0) {
-      prefetch_far(lines + index * kBits / kUnits * CodeMatrix::kLineBytes, ahead_);
-    }
     auto codes = plane<kLowBits, 0>(lines, index);
     if constexpr (kBits > kLowBits) {
       codes = hn::Or(codes, plane<kBits - kLowBits, kLowBits>(lines, index));
@@ -248,7 +269,6 @@ class PackedColumns {
   }
 
   const std::byte* words_[kVectors];
-  std::ptrdiff_t ahead_;
 };
 
 template <class Columns, std::size_t kProducts>
@@ -264,6 +284,7 @@ void multiply_part(const Part& part, std::span<const TileProduct> products) {
   using Precision = typename Columns::Precision;
   RoundedFactors<Precision> factors[kMostTileProducts];
   for (std::size_t index = 0; index < products.size(); ++index) {
+    part.fetcher->fetch(kStageShares);
     round_factors(part, products[index].factors + part.first_factor, factors[index]);
     factors[index].output = products[index].output + part.first_output;
   }
@@ -330,13 +351,18 @@ void multiply_code_tile(const Tile& tile, std::span<const TileProduct> products,
   part.end_row = keys ? channels : end_token;
   part.first_column = keys ? first_token : 0;
   part.end_column = keys ? end_token : channels;
-  part.ahead = ahead;
+  const std::size_t part_shares = (part.end_column - part.first_column) / (kVectors * kLanes) +
+                                  kStageShares * (1 + products.size());
+  Fetcher fetcher(tile.data + ahead, ahead == 0 ? 0 : tile.bytes(),
+                  tile.parts() * part_shares + kStageShares);
+  part.fetcher = &fetcher;
   for (std::size_t first = 0; first < tile.head_size; first += channels) {
     const CodeMatrix& matrix = part.matrix = tile.part(first / channels);
     part.middle = matrix.tabled ? 128 : 1 << (matrix.bits - 1);
     part.accumulates = keys && first > 0;
     part.first_factor = keys ? first : 0;
     part.first_output = keys ? 0 : first;
+    fetcher.fetch(kStageShares);
     load_fields(part, matrix.row_scales, matrix.row_zeros, matrix.rows, part.row_scales,
                 part.row_zeros);
     load_fields(part, matrix.column_scales, matrix.column_zeros, matrix.columns, part.column_scales,
@@ -348,6 +374,7 @@ void multiply_code_tile(const Tile& tile, std::span<const TileProduct> products,
     }
     multiplier_for(matrix)(part, products);
   }
+  fetcher.fetch(kStageShares);
 }
 
 }  // namespace cairn::HWY_NAMESPACE
