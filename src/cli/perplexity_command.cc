@@ -11,6 +11,7 @@
 #include "cli/loaded_model.h"
 #include "cli/text_file.h"
 #include "cli/time_left.h"
+#include "engine/vocabulary_check.h"
 #include "quality/scorer.h"
 
 namespace cairn {
@@ -100,6 +101,7 @@ void measure(PerplexityOptions options) {
   const ModelFile file(resolve_model(options.model.source));
   const Program program = load_program(file, options.model.rope);
   const Tokenizer tokenizer(file.metadata());
+  check_vocabulary(tokenizer, program);
   std::optional<BaseReader> base;
   if (options.compare) {
     base.emplace(options.base_path, program.vocabulary_size);

@@ -17,6 +17,7 @@
 #include "cli/text_file.h"
 #include "cli/time_left.h"
 #include "cli/tune_report.h"
+#include "engine/vocabulary_check.h"
 #include "quality/sample_text.h"
 #include "quality/scorer.h"
 #include "quality/widths.h"
@@ -186,6 +187,7 @@ void tune(TuneOptions options) {
   const ModelFile file(model_path);
   const Program program = load_program(file, options.model.rope);
   const Tokenizer tokenizer(file.metadata());
+  check_vocabulary(tokenizer, program);
   options.model.context = choose_context(options.model, program);
   options.model.fit = false;
   const EngineOptions plan = plan_engine(options.model, file, program);

@@ -3,16 +3,13 @@
 #include <memory>
 #include <utility>
 
+#include "engine/vocabulary_check.h"
+
 namespace cairn {
 
 Engine::Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options)
     : tokenizer_(&tokenizer), options_(options), scheduler_(backend, options) {
-  if (tokenizer.size() != backend.program().vocabulary_size) {
-    fail(ErrorCode::kBadModel,
-         "the model's vocabulary has {} entries but its weights have {}; download or convert it "
-         "again",
-         tokenizer.size(), backend.program().vocabulary_size);
-  }
+  check_vocabulary(tokenizer, backend.program());
   thread_ = std::thread([this] { serve(); });
 }
 

@@ -178,6 +178,24 @@ def test_what_cannot_be_scored_is_refused(refusal, text_file):
     assert "no token to score" in refusal("-f", text_file, "-c", 2)
 
 
+@pytest.mark.parametrize("command", ["perplexity", "tune", "bench"])
+def test_weights_for_fewer_tokens_than_the_vocabulary_are_refused(
+    cairn, model, text_file, tmp_path, command
+):
+    data = model.read_bytes()
+    for name in (b"token_embd.weight", b"output.weight"):
+        entry = struct.pack("<Q", len(name)) + name
+        if entry in data:
+            # The rank and the columns come before the rows.
+            data = with_number(data, data.index(entry) + len(entry) + 12, VOCABULARY - 1)
+    path = tmp_path / "short.gguf"
+    path.write_bytes(data)
+    flags = {"perplexity": ("-f", text_file), "tune": ("-o", tmp_path / "plan.json"), "bench": ()}
+    result = cairn(command, "-m", path, "-t", 1, "-c", 512, *flags[command])
+    assert result.returncode == 1
+    assert "383 entries but its weights have 382" in result.stderr
+
+
 def test_another_kind_of_file_is_never_replaced(refusal, text_file):
     before = text_file.read_bytes()
     assert "is not a base file" in refusal("-f", text_file, "--save-all-logits", text_file)
