@@ -18,6 +18,7 @@
 #include "cli/time_left.h"
 #include "cli/tune_report.h"
 #include "engine/vocabulary_check.h"
+#include "quality/ladder_chart.h"
 #include "quality/sample_text.h"
 #include "quality/scorer.h"
 #include "quality/widths.h"
@@ -61,20 +62,27 @@ std::size_t choose_context(const ModelOptions& options, const Program& program) 
   return context;
 }
 
-void check_plan_path(const fs::path& path) {
-  if (path.extension() == ".svg" || !path.has_filename()) {
-    fail(ErrorCode::kInvalidArgument, "-o names the plan's file, as in plan.json; got {}",
-         path.string());
-  }
-  if (!fs::exists(path) || (fs::is_regular_file(path) && fs::is_empty(path))) {
-    return;
-  }
+// A slip in -o must cost no file of the user's. `is_own` may throw instead of saying no.
+void check_replaceable(const fs::path& path, std::string_view kind, const auto& is_own) {
   try {
-    read_cache_plan(path);
-  } catch (const Error&) {
-    fail(ErrorCode::kIo, "{} exists and is not a cache plan; remove it or choose another -o",
-         path.string());
+    if (!fs::exists(path) || (fs::is_regular_file(path) && (fs::is_empty(path) || is_own()))) {
+      return;
+    }
+  } catch (const Error& error) {
+    spdlog::debug("{}", error.what());
   }
+  fail(ErrorCode::kIo, "{} exists and is not a {}; remove it or choose another -o", path.string(),
+       kind);
+}
+
+void check_outputs(const fs::path& plan, const fs::path& chart) {
+  if (plan == chart || !plan.has_filename()) {
+    fail(ErrorCode::kInvalidArgument, "-o names the plan's file, as in plan.json; got {}",
+         plan.string());
+  }
+  check_replaceable(plan, "cache plan", [&] { return !read_cache_plan(plan).layers.empty(); });
+  check_replaceable(chart, "chart from tune",
+                    [&] { return is_ladder_chart(read_text_file(chart)); });
 }
 
 std::string shell_word(const std::string& text) {
@@ -199,8 +207,8 @@ void tune(TuneOptions options) {
   if (options.plan_path.empty()) {
     options.plan_path = model_path.stem().string() + ".kv-plan.json";
   }
-  check_plan_path(options.plan_path);
   const fs::path chart_path = fs::path(options.plan_path).replace_extension(".svg");
+  check_outputs(options.plan_path, chart_path);
   AtomicFile chart(chart_path);
 
   const auto backend = make_cpu_backend(program, options.model.cpu);

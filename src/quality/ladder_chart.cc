@@ -32,6 +32,7 @@ constexpr std::string_view kOpening =
 </style>
 <rect class="page" width="760" height="480"/>
 )";
+constexpr std::string_view kLadderTag = R"(<polyline class="ladder")";
 
 std::string escape(std::string_view bytes) {
   std::string text;
@@ -186,8 +187,12 @@ std::string draw_ladder(const std::string& title, const std::vector<LadderPoint>
   svg += draw_legend() + axes.draw();
   svg += line("limit", {kLeft, axes.y(limit)}, {kRight, axes.y(limit)});
   svg += text_at({kRight - 4, axes.y(limit) - 10}, "end", fmt::format("limit {:g}", limit));
-  svg += fmt::format("<polyline class=\"ladder\" points=\"{}\"/>\n", ladder);
+  svg += fmt::format("{} points=\"{}\"/>\n", kLadderTag, ladder);
   return svg + draw_labels(axes, points, limit) + markers + "</svg>\n";
+}
+
+bool is_ladder_chart(std::string_view text) {
+  return text.starts_with("<svg ") && text.find(kLadderTag) != std::string_view::npos;
 }
 
 }  // namespace cairn

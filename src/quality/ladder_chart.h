@@ -1,6 +1,7 @@
 #pragma once
 
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace cairn {
@@ -17,5 +18,8 @@ struct LadderPoint {
 // and `limit` is above 0. The texts may hold any bytes.
 std::string draw_ladder(const std::string& title, const std::vector<LadderPoint>& points,
                         double limit);
+
+// Whether `text` is a chart from draw_ladder.
+bool is_ladder_chart(std::string_view text);
 
 }  // namespace cairn

@@ -83,6 +83,22 @@ def test_the_chart_holds_the_models_name_as_text(tune, model, text_file, tmp_pat
     assert {"<b>& .gguf at a context of 512", "kvarn4", "limit 0.01"} <= set(texts)
 
 
+def test_the_chart_replaces_only_another_chart(cairn, tune, model, text_file, tmp_path):
+    flags = ("-f", text_file, "--max-runs", 1)
+    chart = tmp_path / "plan.svg"
+    drawing = '<svg xmlns="http://www.w3.org/2000/svg"><circle r="4"/></svg>'
+    chart.write_text(drawing)
+    result = cairn("tune", "-m", model, *SHAPE, *flags, "-o", tmp_path / "plan.json")
+    assert result.returncode == 1
+    assert f"{chart} exists and is not a chart" in result.stderr
+    assert chart.read_text() == drawing
+
+    chart.unlink()
+    tune(*flags)
+    tune(*flags, "--max-kld", 0.5)
+    assert "limit 0.5" in chart.read_text()
+
+
 def test_what_cannot_be_tuned_is_refused_before_any_run(
     cairn, model, generated_model, text_file, tmp_path
 ):
