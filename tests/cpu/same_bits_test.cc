@@ -82,7 +82,19 @@ class RandomOperations {
     return std::min(counts[below(counts.size())], kLongest - length);
   }
 
+  // Pages come back from the pool as they were left, here with NaN in every float type.
+  void spoil_spare_pages() {
+    std::vector<PageRef> pages;
+    for (const PageKind kind : kPageKinds) {
+      for (int count = 0; count < 8 && pool_.layout().page_bytes(kind) > 0; ++count) {
+        const PageRef& page = pages.emplace_back(pool_.take_page(kind));
+        std::memset(page->data(), 0xff, page->size());
+      }
+    }
+  }
+
   void append(bool commit) {
+    spoil_spare_pages();
     Step step(pool_);
     std::vector<const std::vector<float>*> expected;
     std::ranges::shuffle(sequences_, random_);
