@@ -38,13 +38,15 @@ class Setting:
 
 
 def settings() -> list[Setting]:
-    controls = [Setting(cache, 128, "sink") for cache in ("q4_0", "q3_0")]
-    controls += [Setting(cache, 128, "published") for cache in ("kvarn4", "kvarn3", "kvarn2")]
-    blocks = [Setting(cache, tail) for cache in ("q8_0", "q4_0", "q3_0") for tail in TAILS]
+    found = [Setting("f16", 0)]
+    found += [Setting(f"kvarn{bits}", 128) for bits in (8, 6, 5)]
     # KVarN's tail is at least 128.
-    kvarn = [Setting(f"kvarn{bits}", tail) for bits in (6, 4, 3, 2) for tail in TAILS[1:]]
-    others = [Setting("kvarn8", 128), Setting("kvarn5", 128), Setting("q5_0", 128)]
-    return [Setting("f16", 0), *kvarn, *blocks, *others, *controls]
+    found += [Setting(f"kvarn{bits}", tail) for bits in (4, 3, 2) for tail in TAILS[1:]]
+    found += [Setting("q8_0", 0), Setting("q8_0", 128)]
+    found += [Setting("q4_0", tail) for tail in TAILS]
+    found += [Setting("q3_0", 0), Setting("q3_0", 128)]
+    found += [Setting(cache, 128, "sink") for cache in ("q4_0", "q3_0")]
+    return found + [Setting(cache, 128, "published") for cache in ("kvarn4", "kvarn3")]
 
 
 def measure(setting: Setting, options: argparse.Namespace) -> dict[str, float]:
