@@ -46,7 +46,7 @@ def settings() -> list[Setting]:
     found += [Setting("q4_0", tail) for tail in TAILS]
     found += [Setting("q3_0", 0), Setting("q3_0", 128)]
     found += [Setting(cache, 128, "sink") for cache in ("q4_0", "q3_0")]
-    return found + [Setting(cache, 128, "published") for cache in ("kvarn4", "kvarn3")]
+    return found + [Setting(cache, 128, "published") for cache in ("kvarn4", "kvarn3", "kvarn2")]
 
 
 def measure(setting: Setting, options: argparse.Namespace) -> dict[str, float]:
