@@ -101,7 +101,7 @@ class Comparison:
         ]
 
     def footing(self) -> str:
-        versions = "; ".join(f"{name} {version}" for name, version in self.versions.items())
+        versions = "; ".join(" ".join(pair).strip() for pair in self.versions.items())
         return (
             f"Tokens a second, medians of {self.rounds} rounds. {versions}. "
             f"Memory reads at {statistics.median(self.read_rates) / 1e9:.1f} GB/s."
