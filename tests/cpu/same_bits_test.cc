@@ -58,6 +58,7 @@ class RandomOperations {
       }
     } else {
       append(/*commit=*/choice != 4);
+      stray();
     }
   }
 
@@ -91,6 +92,16 @@ class RandomOperations {
         std::memset(page->data(), 0xff, page->size());
       }
     }
+  }
+
+  // A fork takes tokens of no script and is dropped. Forks that keep to one script write equal
+  // rows,
+  // which would hide a write to a shared page.
+  void stray() {
+    SequenceState fork = sequences_[below(sequences_.size())];
+    Step step(pool_);
+    step.add(fork, std::vector<Token>(3, 1), Logits::kNone);
+    backends_.front()->run(std::move(step));
   }
 
   void append(bool commit) {
