@@ -5,9 +5,12 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <exception>
+#include <string>
 #include <string_view>
+#include <vector>
 
 #include "oracle/libllama.h"
 
@@ -23,7 +26,12 @@ int main(int argc, char** argv) try {
     fmt::print("{}\n",
                mean_divergence(libllama_logits(model, tokens), cairn_logits(model, tokens)));
   } else {
-    const Distances distances = distances_from_f32(model, tokens);
+    // Over a short text, the distances swing with the last bits of each sum. One instruction set
+    // gives
+    // every machine the same bits.
+    const std::vector<std::string> available = cpu_instruction_sets();
+    const bool has_avx2 = std::ranges::find(available, "AVX2") != available.end();
+    const Distances distances = distances_from_f32(model, tokens, {0, has_avx2 ? "AVX2" : ""});
     fmt::print("{} {}\n", distances.cairn, distances.libllama);
   }
   return 0;
