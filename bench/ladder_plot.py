@@ -54,8 +54,10 @@ def plot(points: list[Point]) -> str:
         parts.append(f'<polyline points="{path}" fill="none" {style}/>')
         for x, y, cache in spots:
             parts.append(f'<circle cx="{x:.0f}" cy="{y:.0f}" r="3" fill="{COLOURS[tail]}"/>')
-            if tail == 128:
+            if is_kvarn:
                 parts.append(text(x - 6, y + 12, cache, "end", COLOURS[tail]))
+            else:
+                parts.append(text(x + 6, y - 2, cache, "start", COLOURS[tail]))
     legend = [(f"tail {tail}", colour) for tail, colour in COLOURS.items()]
     for row, (words, colour) in enumerate([*legend, ("solid: KVarN; dashed: blocks", "#333")]):
         parts.append(text(RIGHT, TOP + 18 * (row + 1), words, "end", colour))
