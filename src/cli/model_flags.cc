@@ -58,10 +58,7 @@ void add_source_flags(Flags& flags, ModelSource& source) {
       "OWNER/NAME[:QUANT]", source.repo);
   flags.add({"-hff,--hf-file", "One file of that repository", "LLAMA_ARG_HF_FILE"}, "FILE",
             source.file);
-  flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
-  flags.add_switch(
-      {"--offline", "Use only what is already downloaded", "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE"},
-      source.offline);
+  add_hub_access_flags(flags, source);
 }
 
 void add_compute_flags(Flags& flags, ModelOptions& options) {
@@ -118,6 +115,13 @@ void add_rope_flags(Flags& flags, RopeOverrides& rope) {
 }
 
 }  // namespace
+
+void add_hub_access_flags(Flags& flags, ModelSource& source) {
+  flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
+  flags.add_switch(
+      {"--offline", "Use only what is already downloaded", "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE"},
+      source.offline);
+}
 
 void add_model_flags(Flags& flags, ModelOptions& options) {
   add_source_flags(flags, options.source);

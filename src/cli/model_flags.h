@@ -35,4 +35,7 @@ struct ModelOptions {
 // Adds the flags that set `options`, and llama.cpp's others, which are accepted or refused.
 void add_model_flags(Flags& flags, ModelOptions& options);
 
+// The token and --offline, which `pull` takes too.
+void add_hub_access_flags(Flags& flags, ModelSource& source);
+
 }  // namespace cairn

@@ -3,6 +3,7 @@
 #include <system_error>
 
 #include "cli/commands.h"
+#include "cli/model_flags.h"
 #include "cli/model_source.h"
 
 namespace cairn {
@@ -18,10 +19,7 @@ void run_pull(Arguments arguments) {
   flags.add_positional("MODEL", "OWNER/NAME[:QUANT], FOLDER[:QUANT] or 'default'", name);
   flags.add({"-hff,--hf-file", "One GGUF file of the repository", "LLAMA_ARG_HF_FILE"}, "FILE",
             source.file);
-  flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
-  flags.add_switch(
-      {"--offline", "Use only what is already downloaded", "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE"},
-      source.offline);
+  add_hub_access_flags(flags, source);
   if (!flags.parse(arguments)) {
     return;
   }

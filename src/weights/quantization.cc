@@ -2,10 +2,11 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <cstdint>
 #include <string>
 #include <vector>
+
+#include "base/ascii.h"
 
 namespace cairn {
 namespace {
@@ -177,9 +178,8 @@ std::span<const Quantization> quantizations() {
 }
 
 const Quantization* find_quantization(std::string_view tag) {
-  const auto upper = [](unsigned char letter) { return static_cast<char>(std::toupper(letter)); };
   for (const Quantization& mix : kQuantizations) {
-    if (std::ranges::equal(tag, mix.tag, {}, upper)) {
+    if (lower_case(tag) == lower_case(mix.tag)) {
       return &mix;
     }
   }
