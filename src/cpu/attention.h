@@ -41,7 +41,7 @@ class AttentionRunner {
     }
     std::size_t pages() const { return divide_up(first_position() + rows, kPageTokens); }
     HeadPage head(PageKind kind, std::size_t page) const;
-    // The kind of page that its last query reads first, or else its only kind.
+    // The keys of `page` that its last query reads first, for fetching ahead.
     const std::byte* first_read(std::size_t page) const;
   };
 
