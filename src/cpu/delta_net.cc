@@ -28,23 +28,23 @@ void DeltaNetRunner::reserve(std::size_t rows) {
   gates_.reserve(workspace_->threads.size(), 2 * rows * sizeof(float));
 }
 
-float* DeltaNetRunner::convolved(const op::DeltaNet& op, const Step::Span& span,
+float* DeltaNetRunner::convolved(const op::DeltaNet& op, const Step::Stretch& stretch,
                                  std::size_t head) const {
-  return convolved_.as<float>() + (head * workspace_->rows + span.first_row) * op.head_size;
+  return convolved_.as<float>() + (head * workspace_->rows + stretch.first_row) * op.head_size;
 }
 
 void DeltaNetRunner::convolve(const op::DeltaNet& op, const CacheLayout& layout,
-                              const Step::Span& span, std::size_t head) const {
+                              const Step::Stretch& stretch, std::size_t head) const {
   const std::size_t first = head * op.head_size;
   const auto history_in = [&](const PageRef& state) {
     return layout.recurrent(state->data(), op.recurrent_layer) + op.state_floats() + first;
   };
-  const float* history = history_in(span.recurrent_before);
-  const float* input = workspace_->row(op.qkv, span.first_row) + first;
+  const float* history = history_in(stretch.before);
+  const float* input = workspace_->row(op.qkv, stretch.first_row) + first;
   const float query_length = 1 / std::sqrt(static_cast<float>(op.head_size));
   const bool is_value = head >= 2 * op.key_heads;
   workspace_->kernels.delta_net.convolve({
-      .rows = span.rows,
+      .rows = stretch.rows,
       .size = op.head_size,
       .taps = op.taps,
       .stride = op.channels(),
@@ -53,27 +53,27 @@ void DeltaNetRunner::convolve(const op::DeltaNet& op, const CacheLayout& layout,
       .input = input,
       .length = head < op.key_heads ? query_length : (is_value ? 0.0F : 1.0F),
       .epsilon = op.norm.epsilon,
-      .output = convolved(op, span, head),
+      .output = convolved(op, stretch, head),
   });
 
   const std::size_t past = op.taps - 1;
   for (std::size_t row = 0; row < past; ++row) {
-    const std::size_t source = span.rows + row;
+    const std::size_t source = stretch.rows + row;
     const float* kept =
         source < past ? history + source * op.channels() : input + (source - past) * op.channels();
-    std::copy_n(kept, op.head_size, history_in(span.recurrent_after) + row * op.channels());
+    std::copy_n(kept, op.head_size, history_in(stretch.after) + row * op.channels());
   }
 }
 
 void DeltaNetRunner::advance(const op::DeltaNet& op, const CacheLayout& layout,
-                             const Step::Span& span, std::size_t value_head,
+                             const Step::Stretch& stretch, std::size_t value_head,
                              std::size_t thread) const {
   const Workspace& space = *workspace_;
   auto* decays = gates_.of<float>(thread);
-  float* rates = decays + span.rows;
-  for (std::size_t row = 0; row < span.rows; ++row) {
-    const float alpha = space.row(op.alpha, span.first_row + row)[value_head];
-    const float beta = space.row(op.beta, span.first_row + row)[value_head];
+  float* rates = decays + stretch.rows;
+  for (std::size_t row = 0; row < stretch.rows; ++row) {
+    const float alpha = space.row(op.alpha, stretch.first_row + row)[value_head];
+    const float beta = space.row(op.beta, stretch.first_row + row)[value_head];
     decays[row] = std::exp(op.decay_rate[value_head] * softplus(alpha + op.alpha_bias[value_head]));
     rates[row] = 1 / (1 + std::exp(-beta));
   }
@@ -84,20 +84,20 @@ void DeltaNetRunner::advance(const op::DeltaNet& op, const CacheLayout& layout,
   };
   const std::size_t key_head = value_head % op.key_heads;
   space.kernels.delta_net.advance({
-      .rows = span.rows,
+      .rows = stretch.rows,
       .size = op.head_size,
-      .queries = convolved(op, span, key_head),
-      .keys = convolved(op, span, op.key_heads + key_head),
-      .values = convolved(op, span, 2 * op.key_heads + value_head),
+      .queries = convolved(op, stretch, key_head),
+      .keys = convolved(op, stretch, op.key_heads + key_head),
+      .values = convolved(op, stretch, 2 * op.key_heads + value_head),
       .decays = decays,
       .rates = rates,
-      .state_before = state_in(span.recurrent_before),
-      .state_after = state_in(span.recurrent_after),
-      .output = space.row(op.output, span.first_row) + first,
+      .state_before = state_in(stretch.before),
+      .state_after = state_in(stretch.after),
+      .output = space.row(op.output, stretch.first_row) + first,
       .output_stride = space.width(op.output),
   });
 
-  for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
+  for (std::size_t row = stretch.first_row; row < stretch.first_row + stretch.rows; ++row) {
     float* output = space.row(op.output, row) + first;
     space.kernels.rows.normalize(output, op.norm, output);
     space.kernels.rows.gate_by_silu(output, space.row(op.gate, row) + first, op.head_size, output);
@@ -109,10 +109,14 @@ void DeltaNetRunner::run(const op::DeltaNet& op, const Step& step) {
   const std::size_t heads = 2 * op.key_heads + op.value_heads;
   ThreadPool& threads = workspace_->threads;
   threads.for_each(heads * spans.size(), [&](std::size_t task, std::size_t) {
-    convolve(op, step.layout(), spans[task % spans.size()], task / spans.size());
+    for (const Step::Stretch& stretch : spans[task % spans.size()].stretches) {
+      convolve(op, step.layout(), stretch, task / spans.size());
+    }
   });
   threads.for_each(op.value_heads * spans.size(), [&](std::size_t task, std::size_t thread) {
-    advance(op, step.layout(), spans[task % spans.size()], task / spans.size(), thread);
+    for (const Step::Stretch& stretch : spans[task % spans.size()].stretches) {
+      advance(op, step.layout(), stretch, task / spans.size(), thread);
+    }
   });
 }
 

@@ -19,10 +19,10 @@ class DeltaNetRunner {
 
  private:
   // Heads are numbered through the queries, the keys and the values.
-  float* convolved(const op::DeltaNet& op, const Step::Span& span, std::size_t head) const;
-  void convolve(const op::DeltaNet& op, const CacheLayout& layout, const Step::Span& span,
+  float* convolved(const op::DeltaNet& op, const Step::Stretch& stretch, std::size_t head) const;
+  void convolve(const op::DeltaNet& op, const CacheLayout& layout, const Step::Stretch& stretch,
                 std::size_t head) const;
-  void advance(const op::DeltaNet& op, const CacheLayout& layout, const Step::Span& span,
+  void advance(const op::DeltaNet& op, const CacheLayout& layout, const Step::Stretch& stretch,
                std::size_t value_head, std::size_t thread) const;
 
   Workspace* workspace_;

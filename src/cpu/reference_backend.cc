@@ -69,10 +69,12 @@ Row multiply(const Tensor& matrix, const Row& input) {
 // Takes one token through the whole program.
 class TokenRun {
  public:
-  TokenRun(const Program& program, const Step& step, const Step::Span& span, std::size_t row)
+  TokenRun(const Program& program, const Step& step, const Step::Span& span, std::size_t row,
+           std::byte* recurrent)
       : program_(program),
         layout_(step.layout()),
         span_(span),
+        recurrent_(recurrent),
         token_(static_cast<std::size_t>(step.tokens()[row])),
         position_(span.first_position + row - span.first_row) {
     for (const std::size_t width : program.widths) {
@@ -193,7 +195,7 @@ class TokenRun {
 
   void run(const op::DeltaNet& op) {
     const std::size_t size = op.head_size;
-    float* states = layout_.recurrent(span_.recurrent_after->data(), op.recurrent_layer);
+    float* states = layout_.recurrent(recurrent_, op.recurrent_layer);
     Row mixed = convolve(op, states + op.state_floats());
     for (std::size_t head = 0; head < op.value_heads; ++head) {
       const Head query = head_of(mixed, head % op.key_heads, size);
@@ -223,10 +225,24 @@ class TokenRun {
   const Program& program_;
   const CacheLayout& layout_;
   const Step::Span& span_;
+  std::byte* recurrent_;
   std::size_t token_;
   std::size_t position_;
   std::vector<Row> values_;
 };
+
+// The state that `row` advances in place, brought up to date; null without recurrent layers.
+std::byte* recurrent_state(const Step& step, const Step::Span& span, std::size_t row) {
+  for (const auto& [first_row, rows, before, after] : span.stretches) {
+    if (row == first_row && before != after) {
+      std::copy_n(before->data(), step.layout().recurrent_bytes(), after->data());
+    }
+    if (row < first_row + rows) {
+      return after->data();
+    }
+  }
+  return nullptr;
+}
 
 class ReferenceBackend final : public Backend {
  public:
@@ -238,12 +254,8 @@ class ReferenceBackend final : public Backend {
   std::span<const float> execute(const Step& step) override {
     logits_.clear();
     for (const Step::Span& span : step.spans()) {
-      if (span.recurrent_before != span.recurrent_after) {
-        std::copy_n(span.recurrent_before->data(), step.layout().recurrent_bytes(),
-                    span.recurrent_after->data());
-      }
       for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
-        TokenRun token(program(), step, span, row);
+        TokenRun token(program(), step, span, row, recurrent_state(step, span, row));
         if (std::ranges::binary_search(step.output_rows(), row)) {
           for (const double logit : token[program().logits]) {
             logits_.push_back(static_cast<float>(logit));

@@ -23,6 +23,7 @@ PagePool::~PagePool() {
 }
 
 PageRef PagePool::take(std::size_t bytes) {
+  std::unique_lock lock(mutex_);
   if (bytes > budget_bytes_ - used_bytes_) {
     fail(ErrorCode::kOutOfMemory,
          "the cache's {} MiB of memory are in use; send a shorter prompt, or fewer at once",
@@ -43,11 +44,14 @@ PageRef PagePool::take(std::size_t bytes) {
     buffer = std::make_unique<Buffer>(bytes);
   }
   used_bytes_ += bytes;
-  most_used_bytes_ = std::max(most_used_bytes_, used_bytes_);
+  most_used_bytes_ = std::max(most_used_bytes(), used_bytes());
+  // A handle that cannot be built gives its buffer back at once.
+  lock.unlock();
   return {buffer.release(), [this](Buffer* last) { give_back(std::unique_ptr<Buffer>(last)); }};
 }
 
 void PagePool::give_back(std::unique_ptr<Buffer> buffer) noexcept {
+  const std::scoped_lock lock(mutex_);
   used_bytes_ -= buffer->size();
   if (spares_.size() < kMaxSpares && spare_bytes_ + buffer->size() <= kMaxSpareBytes) {
     spare_bytes_ += buffer->size();

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <limits>
 #include <memory>
+#include <mutex>
 #include <vector>
 
 #include "base/buffer.h"
@@ -14,8 +16,8 @@ namespace cairn {
 // handle. Shared memory is never written.
 using PageRef = std::shared_ptr<const Buffer>;
 
-// Hands out cache memory as sequences grow, within a budget. It must outlive its handles, and it
-// and they belong to one thread.
+// Hands out cache memory as sequences grow, within a budget. It must outlive its handles. Any
+// thread may take or drop one.
 class PagePool {
  public:
   static constexpr std::size_t kUnlimited = std::numeric_limits<std::size_t>::max();
@@ -41,8 +43,9 @@ class PagePool {
 
   CacheLayout layout_;
   std::size_t budget_bytes_;
-  std::size_t used_bytes_ = 0;
-  std::size_t most_used_bytes_ = 0;
+  std::atomic<std::size_t> used_bytes_ = 0;
+  std::atomic<std::size_t> most_used_bytes_ = 0;
+  std::mutex mutex_;  // Guards the spares, and changes to the counts.
   // A few returned buffers are kept, since fresh memory costs a fault and a clear per page.
   std::vector<std::unique_ptr<Buffer>> spares_;
   std::size_t spare_bytes_ = 0;

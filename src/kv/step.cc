@@ -1,6 +1,7 @@
 #include "kv/step.h"
 
 #include <algorithm>
+#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -17,13 +18,23 @@ void make_room(std::vector<T>& list, std::size_t size) {
   }
 }
 
+// Whether it may be written. The last other holder may have been reading it on another thread.
+bool is_unshared(const PageRef& memory) {
+  const bool alone = memory.use_count() == 1;
+  std::atomic_thread_fence(std::memory_order_acquire);
+  return alone;
+}
+
 }  // namespace
 
-std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
+const PageRef& Step::Span::page_ref(PageKind kind, std::size_t index) const {
   const std::size_t list = CacheLayout::index_of(kind);
   const std::size_t first_open = first_position / kPageTokens;
-  const PageRef& found =
-      index < first_open ? state->pages_[list][index] : open_pages[list][index - first_open];
+  return index < first_open ? state->pages_[list][index] : open_pages[list][index - first_open];
+}
+
+std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
+  const PageRef& found = page_ref(kind, index);
   return found ? found->data() : nullptr;
 }
 
@@ -62,6 +73,42 @@ std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logit
   return first_output;
 }
 
+SequenceState Step::checkpoint(const SequenceState& state, std::size_t length) {
+  const auto span = std::ranges::find(spans_, &state, &Span::state);
+  ensure(span != spans_.end() && length > span->first_position &&
+             length <= span->first_position + span->rows,
+         "a checkpoint lies within its sequence's rows");
+  const std::size_t rows = length - span->first_position;
+  const auto added = tokens().subspan(span->first_row, rows);
+  SequenceState saved;
+  saved.tokens_.reserve(length);
+  saved.tokens_.assign(state.tokens_.begin(), state.tokens_.end());
+  saved.tokens_.insert(saved.tokens_.end(), added.begin(), added.end());
+  for (const PageKind kind : kPageKinds) {
+    for (std::size_t page = 0; page * kPageTokens < length; ++page) {
+      saved.pages_[CacheLayout::index_of(kind)].push_back(
+          layout().keeps(kind, page, length) ? span->page_ref(kind, page) : nullptr);
+    }
+  }
+  if (!span->stretches.empty()) {
+    saved.recurrent_ = end_stretch_at(span->stretches, span->first_row + rows);
+  }
+  return saved;
+}
+
+PageRef Step::end_stretch_at(std::vector<Stretch>& stretches, std::size_t row) {
+  const Stretch last = stretches.back();
+  ensure(row > last.first_row, "checkpoints ascend");
+  if (row == last.first_row + last.rows) {
+    return last.after;
+  }
+  PageRef between = pool_->take_recurrent();
+  stretches.insert(stretches.end() - 1,
+                   {last.first_row, row - last.first_row, last.before, between});
+  stretches.back() = {row, last.first_row + last.rows - row, between, last.after};
+  return between;
+}
+
 void Step::reserve_pages(PageKind kind, Span& span) {
   const std::vector<PageRef>& held = span.state->pages_[CacheLayout::index_of(kind)];
   const std::size_t length = span.first_position + span.rows;
@@ -71,7 +118,7 @@ void Step::reserve_pages(PageKind kind, Span& span) {
       continue;
     }
     const bool begun = page < held.size() && held[page];
-    open = begun && held[page].use_count() == 1 ? held[page] : pool_->take_page(kind);
+    open = begun && is_unshared(held[page]) ? held[page] : pool_->take_page(kind);
     if (begun && open != held[page]) {
       layout().copy_tokens(kind, held[page]->data(), open->data(),
                            span.first_position % kPageTokens);
@@ -84,11 +131,11 @@ void Step::reserve_recurrent(Span& span) {
     return;
   }
   const PageRef& current = span.state->recurrent_;
-  span.recurrent_after = current.use_count() == 1 ? current : pool_->take_recurrent();
-  span.recurrent_before = current ? current : span.recurrent_after;
+  const PageRef after = is_unshared(current) ? current : pool_->take_recurrent();
   if (!current) {
-    std::memset(span.recurrent_after->data(), 0, layout().recurrent_bytes());
+    std::memset(after->data(), 0, layout().recurrent_bytes());
   }
+  span.stretches.push_back({span.first_row, span.rows, current ? current : after, after});
 }
 
 void Step::commit_pages(PageKind kind, Span& span) const noexcept {
@@ -110,7 +157,9 @@ void Step::commit() noexcept {
     for (const PageKind kind : kPageKinds) {
       commit_pages(kind, span);
     }
-    state.recurrent_ = std::move(span.recurrent_after);
+    if (!span.stretches.empty()) {
+      state.recurrent_ = std::move(span.stretches.back().after);
+    }
   }
   spans_.clear();
   tokens_.clear();

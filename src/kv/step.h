@@ -21,6 +21,14 @@ enum class Logits { kNone, kLast, kAll };
 // neither copied nor changed, from add() until the step has run or is destroyed.
 class Step {
  public:
+  // Rows that take one recurrent state to another, which may be the same buffer.
+  struct Stretch {
+    std::size_t first_row = 0;
+    std::size_t rows = 0;
+    PageRef before;
+    PageRef after;
+  };
+
   // One sequence's part of the step.
   struct Span {
     SequenceState* state = nullptr;
@@ -29,12 +37,12 @@ class Step {
     std::size_t first_position = 0;
     // By PageKind, the pages from the one that holds first_position on. This step writes them.
     std::array<std::vector<PageRef>, 2> open_pages;
-    // Never null in a model with recurrent layers; they are one buffer unless the state is shared.
-    PageRef recurrent_before;
-    PageRef recurrent_after;
+    // Its rows, cut at its checkpoints, to run in order. Empty without recurrent layers.
+    std::vector<Stretch> stretches;
 
     // Page `index` of the sequence, as it stands during the step. Null if there is none.
     std::byte* page(PageKind kind, std::size_t index) const;
+    const PageRef& page_ref(PageKind kind, std::size_t index) const;
   };
 
   explicit Step(PagePool& pool) : pool_(&pool) {}
@@ -42,6 +50,10 @@ class Step {
   // Appends `tokens` (at least one) to `state` (once a step). Returns the index of its first
   // output, as Backend::run numbers them. Throws kOutOfMemory, leaving the step as it was.
   std::size_t add(SequenceState& state, std::span<const Token> tokens, Logits logits);
+  // Has the step leave behind the first `length` tokens of `state`, which it has reached by its
+  // end but not at its start; lengths ascend. The result may be used only once the step has run.
+  // It costs a recurrent state at most, and no pass over the weights. Throws like add().
+  SequenceState checkpoint(const SequenceState& state, std::size_t length);
 
   const CacheLayout& layout() const { return pool_->layout(); }
   std::span<const Span> spans() const { return spans_; }
@@ -55,6 +67,7 @@ class Step {
  private:
   void reserve_pages(PageKind kind, Span& span);
   void reserve_recurrent(Span& span);
+  PageRef end_stretch_at(std::vector<Stretch>& stretches, std::size_t row);
   void commit_pages(PageKind kind, Span& span) const noexcept;
 
   PagePool* pool_;

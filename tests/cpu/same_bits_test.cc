@@ -48,14 +48,10 @@ class RandomOperations {
     const std::size_t choice = below(10);
     if (sequences_.empty() || (choice == 0 && sequences_.size() < kMostSequences)) {
       sequences_.emplace_back();
-    } else if (choice <= 3) {
-      // A fork, which takes the place of another when there are many.
-      const SequenceState copy = sequences_[below(sequences_.size())];
-      if (sequences_.size() == kMostSequences) {
-        sequences_[below(kMostSequences)] = copy;
-      } else {
-        sequences_.push_back(copy);
-      }
+    } else if (choice <= 2) {
+      adopt(sequences_[below(sequences_.size())]);
+    } else if (choice == 3) {
+      cut();
     } else {
       append(/*commit=*/choice != 4);
       stray();
@@ -66,6 +62,23 @@ class RandomOperations {
 
  private:
   std::size_t below(std::size_t limit) { return random_() % limit; }
+
+  // It takes the place of another when there are many.
+  void adopt(SequenceState state) {
+    if (sequences_.size() == kMostSequences) {
+      sequences_[below(kMostSequences)] = std::move(state);
+    } else {
+      sequences_.push_back(std::move(state));
+    }
+  }
+
+  void cut() {
+    const SequenceState& state = sequences_[below(sequences_.size())];
+    const std::size_t length = state.length() - std::min(state.length(), below(160));
+    if (state.holds_prefix(pool_.layout(), length)) {
+      adopt(state.prefix(pool_.layout(), length));
+    }
+  }
 
   const Script& script_that_continues(const SequenceState& state) {
     while (true) {
@@ -95,8 +108,7 @@ class RandomOperations {
   }
 
   // A fork takes tokens of no script and is dropped. Forks that keep to one script write equal
-  // rows,
-  // which would hide a write to a shared page.
+  // rows, which would hide a write to a shared page.
   void stray() {
     SequenceState fork = sequences_[below(sequences_.size())];
     Step step(pool_);
@@ -108,6 +120,7 @@ class RandomOperations {
     spoil_spare_pages();
     Step step(pool_);
     std::vector<const std::vector<float>*> expected;
+    std::vector<SequenceState> checkpoints;
     std::ranges::shuffle(sequences_, random_);
     for (SequenceState& state : std::span(sequences_).first(1 + below(sequences_.size()))) {
       const Script& script = script_that_continues(state);
@@ -115,6 +128,10 @@ class RandomOperations {
       const auto wanted = static_cast<Logits>(below(3));
       step.add(state, std::span(script.tokens).subspan(state.length(), count), wanted);
       const std::size_t end = state.length() + count;
+      for (std::size_t length = state.length(); length < end && below(3) == 0;) {
+        length += 1 + below(end - length);
+        checkpoints.push_back(step.checkpoint(state, length));
+      }
       const std::size_t outputs = step.output_rows().size() - expected.size();
       for (std::size_t position = end - outputs; position < end; ++position) {
         expected.push_back(&script.cold[position]);
@@ -128,6 +145,9 @@ class RandomOperations {
     for (std::size_t row = 0; row < logits.size(); ++row, ++checked_) {
       ASSERT_EQ(std::memcmp(logits[row].data(), expected[row]->data(), logits[row].size_bytes()),
                 0);
+    }
+    for (SequenceState& checkpoint : checkpoints) {
+      adopt(std::move(checkpoint));
     }
   }
 
