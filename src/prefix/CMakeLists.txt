@@ -1,0 +1,1 @@
+cairn_library(prefix cairn_kv cairn_weights)
