@@ -71,9 +71,7 @@ class Runner {
     request.max_tokens = decode_steps + 1;
     request.sampling.ignore_eos = true;
     request.sampling.seed = 1;
-    if (!prefix_.empty()) {
-      request.keep_prefix = prefix_.size();
-    }
+    request.cache = {.enabled = !prefix_.empty(), .hints = {.boundary = prefix_.size()}};
     const Timings timings = model_->engine.submit(std::move(request)).finish().timings;
     if (std::exchange(warm_, true) && timings.cached_tokens < prefix_.size()) {
       fail(ErrorCode::kOutOfMemory, "the state at depth {} did not fit; raise --memory-budget",

@@ -78,7 +78,8 @@ class Conversation {
     // Some templates rewrite an answer once it is history, so a state is kept from before it.
     const std::vector<Token> history =
         model_->tokenizer.encode_prompt(prompter_.render(messages, false));
-    request.keep_prefix = std::ranges::mismatch(history, request.prompt).in1 - history.begin();
+    request.cache.hints.turn_end =
+        std::ranges::mismatch(history, request.prompt).in1 - history.begin();
     return request;
   }
 

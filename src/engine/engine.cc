@@ -6,9 +6,17 @@
 #include "engine/vocabulary_check.h"
 
 namespace cairn {
+namespace {
 
-Engine::Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options)
-    : tokenizer_(&tokenizer), options_(options), scheduler_(backend, options) {
+constexpr std::chrono::milliseconds kStatusPatience{100};
+// An agent's next turn often comes at once and retires the last one's states, unwritten.
+constexpr std::chrono::seconds kQuietBeforeWriting{5};
+
+}  // namespace
+
+Engine::Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options,
+               std::unique_ptr<StateStore> store)
+    : tokenizer_(&tokenizer), options_(options), scheduler_(backend, options, std::move(store)) {
   check_vocabulary(tokenizer, backend.program());
   thread_ = std::thread([this] { serve(); });
 }
@@ -34,24 +42,95 @@ Generation Engine::submit(Request request) {
   return Generation(channel);
 }
 
+Engine::Lock Engine::lock_between_steps(std::optional<std::chrono::milliseconds> patience) {
+  Lock lock(mutex_);
+  const auto is_between_steps = [&] { return !stepping_; };
+  ++visitors_;
+  if (patience) {
+    step_ended_.wait_for(lock, *patience, is_between_steps);
+  } else {
+    step_ended_.wait(lock, is_between_steps);
+  }
+  --visitors_;
+  woken_.notify_one();
+  return lock;
+}
+
+void Engine::take_snapshot() {
+  if (!stepping_) {
+    last_status_ = scheduler_.status();
+    last_slots_ = scheduler_.slots().status();
+  }
+}
+
+EngineStatus Engine::status() {
+  const Lock lock = lock_between_steps(kStatusPatience);
+  take_snapshot();
+  EngineStatus status = last_status_;
+  status.waiting += arrivals_.size();
+  return status;
+}
+
+std::vector<SlotStatus> Engine::slots() {
+  const Lock lock = lock_between_steps(kStatusPatience);
+  take_snapshot();
+  return last_slots_;
+}
+
+SavedSlot Engine::save_slot(std::size_t slot) {
+  const Lock lock = lock_between_steps();
+  return scheduler_.slots().save(slot);
+}
+
+std::size_t Engine::restore_slot(std::size_t slot, SavedSlot saved) {
+  const Lock lock = lock_between_steps();
+  return scheduler_.slots().restore(slot, std::move(saved));
+}
+
+std::size_t Engine::erase_slot(std::size_t slot) {
+  const Lock lock = lock_between_steps();
+  return scheduler_.slots().erase(slot);
+}
+
+SequenceState Engine::allocate_state(std::span<const Token> tokens, const SequenceState& relative) {
+  const Lock lock = lock_between_steps();
+  return scheduler_.tiers().allocate(tokens, relative);
+}
+
+// Returns false when it is time to stop.
+bool Engine::await_work(Lock& lock) {
+  const auto has_work = [&] {
+    return stopping_ || (visitors_ == 0 && (!arrivals_.empty() || !scheduler_.is_idle()));
+  };
+  if (!woken_.wait_for(lock, kQuietBeforeWriting, has_work)) {
+    scheduler_.tiers().write_back(StateRole::kOrdinary);
+    woken_.wait(lock, has_work);
+  }
+  scheduler_.enqueue(arrivals_);
+  return !stopping_;
+}
+
 void Engine::serve() {
-  while (true) {
-    {
-      std::unique_lock lock(mutex_);
-      woken_.wait(lock, [&] { return stopping_ || !arrivals_.empty() || !scheduler_.is_idle(); });
-      scheduler_.enqueue(arrivals_);
-      if (stopping_) {
-        break;
-      }
-    }
+  Lock lock(mutex_);
+  while (await_work(lock)) {
+    take_snapshot();
+    stepping_ = true;
+    lock.unlock();
     try {
       scheduler_.step();
     } catch (const std::bad_alloc&) {
       // The scheduler's own bookkeeping found no memory, which is no one request's fault.
       scheduler_.fail_all(std::current_exception());
     }
+    lock.lock();
+    stepping_ = false;
+    step_ended_.notify_all();
   }
   scheduler_.fail_all(std::make_exception_ptr(Error(ErrorCode::kIo, "the engine has stopped")));
+  if (StateStore* store = scheduler_.tiers().store()) {
+    scheduler_.tiers().write_back(StateRole::kHint);
+    store->flush();
+  }
 }
 
 }  // namespace cairn

@@ -2,8 +2,10 @@
 
 #include <condition_variable>
 #include <list>
+#include <memory>
 #include <mutex>
 #include <thread>
+#include <vector>
 
 #include "engine/engine_options.h"
 #include "engine/generation.h"
@@ -23,8 +25,9 @@ namespace cairn {
 class Engine {
  public:
   // Throws kBadModel if the tokenizer and the model differ in their number of tokens.
-  Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options);
-  // Ends the current step, then fails the requests that remain.
+  Engine(Backend& backend, const Tokenizer& tokenizer, const EngineOptions& options,
+         std::unique_ptr<StateStore> store = nullptr);
+  // Ends the current step, fails the requests that remain, and writes cached states to the store.
   ~Engine();
 
   const EngineOptions& options() const { return options_; }
@@ -32,8 +35,26 @@ class Engine {
   // Checks the request and queues it. Throws kInvalidArgument or ContextOverflow.
   Generation submit(Request request);
 
+  // During a long step, as it was before the step.
+  EngineStatus status();
+  std::vector<SlotStatus> slots();
+
+  // These wait for the current step to end; Slots says what they do. The states that they return
+  // take the engine's memory, so drop them soon, and before the engine.
+  SavedSlot save_slot(std::size_t slot);
+  std::size_t restore_slot(std::size_t slot, SavedSlot saved);
+  std::size_t erase_slot(std::size_t slot);
+  // An AllocateState that evicts cached states to make room.
+  SequenceState allocate_state(std::span<const Token> tokens, const SequenceState& relative);
+
  private:
+  using Lock = std::unique_lock<std::mutex>;
+
   void serve();
+  bool await_work(Lock& lock);
+  // The scheduler is the holder's while it has the lock and no step is under way.
+  Lock lock_between_steps(std::optional<std::chrono::milliseconds> patience = std::nullopt);
+  void take_snapshot();
 
   const Tokenizer* tokenizer_;
   EngineOptions options_;
@@ -43,6 +64,11 @@ class Engine {
   std::condition_variable woken_;
   std::list<Job> arrivals_;
   bool stopping_ = false;
+  bool stepping_ = false;
+  std::size_t visitors_ = 0;  // Threads that wait for the step to end.
+  std::condition_variable step_ended_;
+  EngineStatus last_status_;
+  std::vector<SlotStatus> last_slots_;
   std::thread thread_;
 };
 

@@ -4,6 +4,7 @@
 
 #include "kv/cache_layout.h"
 #include "kv/page_pool.h"
+#include "prefix/prefix_options.h"
 
 namespace cairn {
 
@@ -14,6 +15,9 @@ struct EngineOptions {
   // It must hold one sequence of `context` tokens, so that the oldest request can always finish.
   std::size_t cache_bytes = PagePool::kUnlimited;
   CacheSettings cache = {};
+  PrefixOptions prefix = {};
+  // The most prompt tokens in a step while any request is generating, which waits for each step.
+  std::size_t rows_beside_streams = 128;
 
   // The layout that an engine with these options has. Throws what CacheLayout does.
   CacheLayout layout(const StateShape& shape) const { return CacheLayout(shape, cache, context); }

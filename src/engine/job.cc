@@ -24,20 +24,23 @@ Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
       context_(context),
       max_tokens_(request.max_tokens),
       top_logprobs_(request.top_logprobs),
-      keep_prefix_(request.keep_prefix),
+      cache_(std::move(request.cache)),
+      wanted_slot_(request.slot),
       tokens_(checked_prompt(std::move(request.prompt), context)),
       sampler_(tokenizer, request.sampling, tokens_, context),
       text_(request.stop_strings),
       channel_(std::move(channel)) {
-  timings_.prompt_tokens = tokens_.size();
+  timings_.prompt_tokens = timings_.cached_tokens = tokens_.size();
 }
 
-void Job::start(SequenceState state) {
+void Job::start(std::size_t slot) {
+  started_ = started_.value_or(Clock::now());
+  timings_.slot = slot;
+}
+
+void Job::resume(SequenceState state) {
   state_ = std::move(state);
-  if (!started_) {
-    started_ = Clock::now();
-    timings_.cached_tokens = state_.length();
-  }
+  timings_.cache = visit_->report();
   // What a parked job computes again was not cached after all.
   timings_.cached_tokens = std::min(timings_.cached_tokens, state_.length());
 }
@@ -58,13 +61,13 @@ void Job::advance(std::span<const float> logits) {
     part.text += text_.finish();
     part.stop = stop_reason();
     part.stop_string = text_.found_stop().value_or("");
-    ended_ = true;
+    outcome_ = Outcome::kFinished;
   }
   channel_->send(std::move(part));
 }
 
 void Job::fail(std::exception_ptr failure) {
-  ended_ = true;
+  outcome_ = Outcome::kFailed;
   channel_->fail(std::move(failure));
 }
 

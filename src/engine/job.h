@@ -11,6 +11,7 @@
 #include "engine/generation.h"
 #include "engine/request.h"
 #include "kv/sequence_state.h"
+#include "prefix/cache_visit.h"
 #include "text/answer_text.h"
 #include "text/sampler.h"
 
@@ -23,6 +24,8 @@ namespace cairn {
 // left the job samples one more.
 class Job {
  public:
+  enum class Outcome { kNone, kFinished, kFailed };
+
   // Throws kInvalidArgument or ContextOverflow.
   Job(Request request, const Tokenizer& tokenizer, std::size_t context,
       std::shared_ptr<AnswerChannel> channel);
@@ -30,18 +33,30 @@ class Job {
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> pending() const { return tokens().subspan(state_.length()); }
   SequenceState& state() { return state_; }
-  const std::optional<std::size_t>& keep_prefix() const { return keep_prefix_; }
+  const SequenceState& state() const { return state_; }
+  CacheVisit& visit() { return *visit_; }
+  const CacheVisit& visit() const { return *visit_; }
+  std::optional<std::size_t> wanted_slot() const { return wanted_slot_; }
+  std::size_t slot() const { return timings_.slot; }
+  bool is_streaming() const { return timings_.generated_tokens > 0; }
   bool wants_logits() const { return max_tokens_ > 0; }
   // Whether it has finished, failed or been cancelled.
-  bool is_over() const { return ended_ || channel_->cancelled(); }
+  bool is_over() const { return outcome_ != Outcome::kNone || channel_->cancelled(); }
+  Outcome outcome() const { return outcome_; }
 
-  // Leaves the queue with `state`, which holds a proper prefix of tokens().
-  void start(SequenceState state);
-  // Gives up its memory. Reading its tokens again yields the same state.
-  void park() { state_ = {}; }
+  // Joins the queue of the engine that has `tiers`.
+  void enter(StateTiers& tiers) { visit_.emplace(tiers, std::move(cache_)); }
+  // Leaves the queue, and then goes on from `state`, which holds a proper prefix of tokens(). A
+  // parked job does both again: reading its tokens anew yields the same state.
+  void start(std::size_t slot);
+  void resume(SequenceState state);
   // Call when nothing is pending, with the last token's logits if it wants them.
   void advance(std::span<const float> logits);
   void fail(std::exception_ptr failure);
+
+  // For the scheduler.
+  std::size_t awaited = 0;       // The length of a prefix that it waits for another job to read.
+  bool found_no_memory = false;  // In its last try, though nobody else seemed to hold any.
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -53,17 +68,19 @@ class Job {
   std::size_t context_;
   std::size_t max_tokens_;
   std::optional<std::size_t> top_logprobs_;
-  std::optional<std::size_t> keep_prefix_;
+  CacheRequest cache_;
+  std::optional<std::size_t> wanted_slot_;
   std::vector<Token> tokens_;
   Sampler sampler_;
   AnswerText text_;
   std::shared_ptr<AnswerChannel> channel_;
 
+  std::optional<CacheVisit> visit_;
   SequenceState state_;
   Timings timings_;
   std::optional<Clock::time_point> started_;
   std::optional<Clock::time_point> prompt_read_;
-  bool ended_ = false;
+  Outcome outcome_ = Outcome::kNone;
 };
 
 }  // namespace cairn

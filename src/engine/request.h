@@ -9,6 +9,8 @@
 
 #include "base/error.h"
 #include "base/token.h"
+#include "prefix/cache_report.h"
+#include "prefix/cache_request.h"
 #include "text/logits.h"
 #include "text/sampling_options.h"
 
@@ -24,10 +26,10 @@ struct Request {
   std::vector<std::string> stop_strings;
   // When set, each token comes with its log-probability and this many of the highest.
   std::optional<std::size_t> top_logprobs;
-  // For a caller that has the engine to itself. When set, the request resumes from a state that
-  // the last such request kept, if its prompt extends one. It keeps two in turn, while memory
-  // allows: after this many tokens of its prompt, and at its end.
-  std::optional<std::size_t> keep_prefix;
+  CacheRequest cache;
+  // The number under which Engine::save_slot will find this conversation; unset for the first idle
+  // one. It has no effect on what is reused.
+  std::optional<std::size_t> slot;
 };
 
 enum class StopReason { kEndToken, kStopString, kMaxTokens, kContextFull };
@@ -41,6 +43,8 @@ struct Timings {
   std::size_t cache_bytes = 0;       // What its sequence holds, shared or not.
   Milliseconds prompt_time{};        // From leaving the queue to the first token.
   Milliseconds generation_time{};    // From the first token to the last.
+  CacheReport cache;
+  std::size_t slot = 0;
 
   std::size_t computed_prompt_tokens() const { return prompt_tokens - cached_tokens; }
   // The first token comes with the prompt, so it takes no decode step.

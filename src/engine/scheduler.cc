@@ -1,148 +1,238 @@
 #include "engine/scheduler.h"
 
 #include <algorithm>
-#include <optional>
+#include <thread>
 #include <utility>
 
-namespace cairn {
+#include "engine/step_rows.h"
 
-Scheduler::Scheduler(Backend& backend, const EngineOptions& options)
-    : backend_(&backend),
-      options_(options),
-      pool_(options.layout(backend.program().state), options.cache_bytes) {
+namespace cairn {
+namespace {
+
+// How long a step that has nothing to compute waits, before it looks for new requests again.
+constexpr std::chrono::milliseconds kPause{2};
+
+// How much of `job` could come from `other`.
+std::size_t shareable(const Job& job, const Job& other) {
+  if (!job.visit().may_share_with(other.visit())) {
+    return 0;
+  }
+  return std::min(common_length(job.tokens(), other.tokens()), job.tokens().size() - 1);
+}
+
+}  // namespace
+
+Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
+                     std::unique_ptr<StateStore> store)
+    : options_(options),
+      pool_(options.layout(backend.program().state), options.cache_bytes),
+      tiers_(pool_, options.prefix, options.context, std::move(store)),
+      slots_(options.parallel, tiers_),
+      runner_(backend, pool_, tiers_, status_) {
   ensure(options.parallel > 0 && options.step_rows > 0, "a step has room for a row");
   ensure(pool_.layout().peak_bytes(options.context, options.step_rows) <= options.cache_bytes,
          "the cache holds one whole context");
 }
 
-void Scheduler::step() {
-  waiting_.remove_if([](const Job& job) { return job.is_over(); });
-  running_.remove_if([](const Job& job) { return job.is_over(); });
-  start_waiting_jobs();
-  fit_running_jobs();
-  if (!running_.empty()) {
-    run(plan());
+void Scheduler::enqueue(std::list<Job>& jobs) {
+  for (Job& job : jobs) {
+    job.enter(tiers_);
   }
+  waiting_.splice(waiting_.end(), jobs);
+}
+
+void Scheduler::step() {
+  remove_ended_jobs();
+  start_waiting_jobs();
+  while (bytes_needed_by_running() > options_.cache_bytes) {
+    park_youngest();
+  }
+  finish_reads();
+  if (const std::vector<Share> shares = plan(); !shares.empty() && !runner_.run(shares)) {
+    // Memory is held outside the running jobs, as for a slot file, or they share too much of it.
+    if (running_.size() > 1) {
+      park_youngest();
+    }
+    std::this_thread::sleep_for(kPause);
+  }
+  remove_ended_jobs();
 }
 
 void Scheduler::fail_all(const std::exception_ptr& failure) {
-  waiting_.splice(waiting_.end(), running_);
-  for (Job& job : waiting_) {
-    if (!job.is_over()) {
-      job.fail(failure);
+  for (std::list<Job>* jobs : {&running_, &waiting_}) {
+    for (Job& job : *jobs) {
+      if (!job.is_over()) {
+        job.fail(failure);
+      }
     }
   }
-  waiting_.clear();
-  kept_.clear();
+  remove_ended_jobs();
+}
+
+void Scheduler::remove_ended_jobs() {
+  for (std::list<Job>* jobs : {&running_, &waiting_}) {
+    for (auto job = jobs->begin(); job != jobs->end();) {
+      if (!job->is_over()) {
+        ++job;
+        continue;
+      }
+      // It leaves the list first, since saving its state may fail for lack of memory.
+      std::list<Job> ended;
+      ended.splice(ended.end(), *jobs, job++);
+      const Job::Outcome outcome = ended.front().outcome();
+      ++(outcome == Job::Outcome::kFinished ? status_.finished
+         : outcome == Job::Outcome::kFailed ? status_.failed
+                                            : status_.cancelled);
+      if (jobs == &running_) {
+        stop_running(ended.front());
+      }
+    }
+  }
+}
+
+void Scheduler::stop_running(Job& job) {
+  slots_.vacate(job.slot(), job.visit().salt(), job.state().tokens());
+  job.visit().leave(std::exchange(job.state(), {}));
+}
+
+void Scheduler::park_youngest() {
+  ++status_.parked;
+  waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+  stop_running(waiting_.front());
 }
 
 void Scheduler::start_waiting_jobs() {
   // Every running job gets at least a row in each step.
   const std::size_t most = std::min(options_.parallel, options_.step_rows);
-  while (!waiting_.empty() && running_.size() < most &&
-         bytes_needed_by_running() + bytes_needed(waiting_.front()) <= options_.cache_bytes) {
-    Job& job = waiting_.front();
-    job.start(take_kept_state(job));
-    keep_state(job);
-    running_.splice(running_.end(), waiting_, waiting_.begin());
+  for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < most;) {
+    const auto place = next++;
+    Job& job = *place;
+    if (is_following(job)) {
+      continue;
+    }
+    CacheVisit::Offer offer = job.visit().look_up(job.tokens());
+    borrow_from_running(job, offer.in_memory);
+    offer.in_store = offer.in_store > offer.in_memory.state.length() ? offer.in_store : 0;
+    if ((offer.in_store > 0 && shares_pages_being_read(job)) ||
+        follow_a_running_job(job, offer.length())) {
+      continue;
+    }
+    const SequenceState none;
+    const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
+    if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes) {
+      return;
+    }
+    job.start(slots_.occupy(job.wanted_slot()));
+    running_.splice(running_.end(), waiting_, place);
+    if (std::optional<SequenceState> state = job.visit().accept(std::move(offer), job.tokens())) {
+      job.resume(std::move(*state));
+    }
   }
 }
 
-void Scheduler::fit_running_jobs() {
-  std::size_t with_kept = bytes_needed_by_running();
-  for (const SequenceState& state : kept_) {
-    with_kept += state.bytes();
-  }
-  if (with_kept > options_.cache_bytes) {
-    kept_.clear();
-  }
-  while (bytes_needed_by_running() > options_.cache_bytes) {
-    running_.back().park();
-    waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+void Scheduler::borrow_from_running(const Job& job, Lookup& found) const {
+  for (const Job& other : running_) {
+    const std::size_t length = std::min(shareable(job, other), other.state().length());
+    if (length > found.state.length() && other.state().holds_prefix(pool_.layout(), length)) {
+      found.state = other.state().prefix(pool_.layout(), length);
+      found.source = CacheSource::kLive;
+    }
   }
 }
 
-std::size_t Scheduler::bytes_needed(const Job& job) const {
-  return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows);
+bool Scheduler::is_following(const Job& job) const {
+  return job.awaited > 0 && std::ranges::any_of(running_, [&](const Job& other) {
+           return other.state().length() < job.awaited && shareable(job, other) >= job.awaited;
+         });
+}
+
+bool Scheduler::shares_pages_being_read(const Job& job) const {
+  return std::ranges::any_of(running_, [&](const Job& other) {
+    return other.visit().is_reading() && shareable(job, other) >= kPageTokens;
+  });
+}
+
+bool Scheduler::follow_a_running_job(Job& job, std::size_t offered) {
+  Job* leader = nullptr;
+  std::size_t longest = offered + kNearTokens;
+  for (Job& other : running_) {
+    const std::size_t length = shareable(job, other);
+    if (length > longest && length > other.state().length()) {
+      leader = &other;
+      longest = length;
+    }
+  }
+  job.awaited = 0;
+  if (leader != nullptr) {
+    job.awaited = leader->visit().plan().add_junction(longest, leader->state().length());
+    ++status_.shared_prefills;
+  }
+  return leader != nullptr;
+}
+
+void Scheduler::finish_reads() {
+  const auto is_reading = [](const Job& job) { return job.visit().is_reading(); };
+  auto timeout = std::ranges::all_of(running_, is_reading) ? kPause : std::chrono::milliseconds();
+  for (Job& job : running_) {
+    if (!is_reading(job)) {
+      continue;
+    }
+    if (std::optional<SequenceState> state =
+            job.visit().finish_reading(job.tokens(), std::exchange(timeout, {}))) {
+      job.resume(std::move(*state));
+    }
+  }
+}
+
+// Beyond what the running jobs that are older than `job` need.
+std::size_t Scheduler::bytes_needed(const Job& job, const SequenceState& state) const {
+  std::size_t shared = 0;
+  for (auto older = running_.begin(); older != running_.end() && &*older != &job; ++older) {
+    shared = std::max(shared, state.record_bytes_shared_with(older->state()));
+  }
+  return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows) - shared;
 }
 
 std::size_t Scheduler::bytes_needed_by_running() const {
   std::size_t bytes = 0;
   for (const Job& job : running_) {
-    bytes += bytes_needed(job);
+    bytes += bytes_needed(job, job.state());
   }
   return bytes;
 }
 
-SequenceState Scheduler::take_kept_state(const Job& job) {
-  SequenceState longest;
-  if (!job.keep_prefix()) {
-    return longest;
-  }
-  for (SequenceState& state : std::exchange(kept_, {})) {
-    // The last token is always read, since its logits are not kept.
-    if (state.length() < job.tokens().size() &&
-        std::ranges::equal(state.tokens(), job.tokens().first(state.length()))) {
-      longest = std::move(state);
-    }
-  }
-  return longest;
-}
-
-void Scheduler::keep_state(Job& job) {
-  if (job.keep_prefix() && (job.is_over() || job.state().length() == *job.keep_prefix())) {
-    kept_.push_back(job.state());
-  }
-}
-
-// Each job gets one row, so that a long prompt stalls no stream for more than a step. The rest of
-// the step goes to prompts, the oldest first.
-std::vector<Scheduler::Share> Scheduler::plan() {
+std::vector<Share> Scheduler::plan() {
   std::vector<Share> shares;
-  std::size_t spare_rows = options_.step_rows - running_.size();
+  std::vector<std::size_t> pending;
+  bool has_stream = false;
   for (Job& job : running_) {
-    std::size_t rows = std::min(job.pending().size(), 1 + spare_rows);
-    if (job.keep_prefix() > job.state().length()) {
-      rows = std::min(rows, *job.keep_prefix() - job.state().length());
+    if (!job.visit().is_reading()) {
+      shares.push_back({&job, 0});
+      pending.push_back(job.pending().size());
+      has_stream = has_stream || (job.is_streaming() && pending.back() == 1);
     }
-    spare_rows -= rows - 1;
-    shares.push_back({&job, rows});
+  }
+  const std::size_t spare = options_.step_rows - shares.size();
+  const std::vector<std::size_t> rows =
+      share_rows(pending, has_stream ? std::min(spare, options_.rows_beside_streams) : spare);
+  for (std::size_t index = 0; index < shares.size(); ++index) {
+    shares[index].rows = rows[index];
   }
   return shares;
 }
 
-void Scheduler::run(std::span<const Share> shares) {
-  std::optional<StepLogits> logits;
-  try {
-    Step step(pool_);
-    for (const auto& [job, rows] : shares) {
-      const bool samples = rows == job->pending().size() && job->wants_logits();
-      step.add(job->state(), job->pending().first(rows), samples ? Logits::kLast : Logits::kNone);
-    }
-    logits = backend_->run(std::move(step));
-  } catch (const std::exception&) {
-    if (shares.size() == 1) {
-      shares.front().job->fail(std::current_exception());
-      return;
-    }
-    // A failed step changes no sequence, so each job can try alone.
-    for (const Share& share : shares) {
-      run({&share, 1});
-    }
-    return;
+EngineStatus Scheduler::status() const {
+  EngineStatus status = status_;
+  status.running = running_.size();
+  status.waiting = waiting_.size();
+  status.used_bytes = pool_.used_bytes();
+  status.most_used_bytes = pool_.most_used_bytes();
+  status.budget_bytes = pool_.budget_bytes();
+  status.prefix = tiers_.counters();
+  if (tiers_.store() != nullptr) {
+    status.store = tiers_.store()->counters();
   }
-
-  std::size_t output = 0;
-  for (const auto& [job, rows] : shares) {
-    try {
-      if (job->pending().empty()) {
-        job->advance(job->wants_logits() ? (*logits)[output++] : std::span<const float>());
-      }
-      keep_state(*job);
-    } catch (const std::exception&) {
-      job->fail(std::current_exception());
-    }
-  }
+  return status;
 }
 
 }  // namespace cairn

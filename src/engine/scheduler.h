@@ -3,53 +3,61 @@
 #include <cstddef>
 #include <exception>
 #include <list>
-#include <span>
+#include <memory>
 #include <vector>
 
 #include "engine/engine_options.h"
+#include "engine/engine_status.h"
 #include "engine/job.h"
-#include "program/backend.h"
+#include "engine/slots.h"
+#include "engine/step_runner.h"
 
 namespace cairn {
 
-// Decides which jobs run and what each step holds. It belongs to one thread.
+// Decides which jobs run and what each step holds. One thread at a time may call it.
 //
-// Jobs start in order of arrival. The running jobs' tokens always fit in the cache: when they
-// outgrow it the youngest is parked at the head of the queue, and later reads its tokens again.
-// So memory delays a request, but neither fails it nor changes its answer.
+// Jobs start in order of arrival, except that one waits for a running job to read a prefix that
+// they share. The running jobs' tokens always fit in the pool, counting shared records once, and
+// cached states get the rest. When the jobs outgrow it the youngest is parked at the head of the
+// queue. So memory delays a request, but neither fails it nor changes its answer.
 class Scheduler {
  public:
-  Scheduler(Backend& backend, const EngineOptions& options);
+  Scheduler(Backend& backend, const EngineOptions& options,
+            std::unique_ptr<StateStore> store = nullptr);
 
   // Takes every job out of `jobs`.
-  void enqueue(std::list<Job>& jobs) { waiting_.splice(waiting_.end(), jobs); }
+  void enqueue(std::list<Job>& jobs);
   bool is_idle() const { return waiting_.empty() && running_.empty(); }
-  // Runs one step. A fault in it fails only the job that causes it.
+  // Runs one step, or waits a moment for a state or for memory that is on its way.
   void step();
   void fail_all(const std::exception_ptr& failure);
 
+  EngineStatus status() const;
+  StateTiers& tiers() { return tiers_; }
+  Slots& slots() { return slots_; }
+
  private:
-  // One job's rows in a step.
-  struct Share {
-    Job* job = nullptr;
-    std::size_t rows = 0;
-  };
-
-  void fit_running_jobs();
+  void remove_ended_jobs();
   void start_waiting_jobs();
-  std::size_t bytes_needed(const Job& job) const;
+  void borrow_from_running(const Job& job, Lookup& found) const;
+  bool is_following(const Job& job) const;
+  bool shares_pages_being_read(const Job& job) const;
+  bool follow_a_running_job(Job& job, std::size_t offered);
+  void finish_reads();
+  void stop_running(Job& job);
+  void park_youngest();
+  std::size_t bytes_needed(const Job& job, const SequenceState& state) const;
   std::size_t bytes_needed_by_running() const;
-  SequenceState take_kept_state(const Job& job);
-  void keep_state(Job& job);
   std::vector<Share> plan();
-  void run(std::span<const Share> shares);
 
-  Backend* backend_;
   EngineOptions options_;
   PagePool pool_;
+  StateTiers tiers_;
+  Slots slots_;
+  EngineStatus status_;
+  StepRunner runner_;
   std::list<Job> waiting_;
-  std::list<Job> running_;           // The oldest first.
-  std::vector<SequenceState> kept_;  // See Request::keep_prefix. The shortest first.
+  std::list<Job> running_;  // The oldest first.
 };
 
 }  // namespace cairn

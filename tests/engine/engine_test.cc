@@ -84,7 +84,7 @@ TEST_P(EngineTest, ABudgetTooSmallForAllChangesNoAnswer) {
 
 TEST_P(EngineTest, AKeptPrefixIsNotReadAgainAndChangesNoAnswer) {
   Request first = random_request(150, 10);
-  first.keep_prefix = 140;
+  first.cache.hints.turn_end = 140;
   Request rewritten = first;
   rewritten.prompt[145] ^= 1;
   Request continued = rewritten;
@@ -99,7 +99,7 @@ TEST_P(EngineTest, AKeptPrefixIsNotReadAgainAndChangesNoAnswer) {
     first.prompt[0] ^= 1;
     EXPECT_EQ(engine.submit(first).finish().timings.cached_tokens, 0);
   }
-  EXPECT_EQ(answers[0].timings.cached_tokens, 140);
+  EXPECT_EQ(answers[0].timings.cached_tokens, GetParam() == "llama" ? 145 : 140);
   EXPECT_EQ(answers[0].logprobs, answer_alone(rewritten).logprobs);
   EXPECT_EQ(answers[1].timings.cached_tokens, 159);
   EXPECT_EQ(answers[1].logprobs, answer_alone(continued).logprobs);

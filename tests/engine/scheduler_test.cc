@@ -100,7 +100,7 @@ TEST_F(SchedulerTest, ALongPromptSharesEachStepWithTheStreams) {
 
 TEST_F(SchedulerTest, RequestsBeyondTheParallelLimitQueueInOrder) {
   start({.parallel = 2});
-  const std::array all = {submit("aa", 1), submit("aaa", 2), submit("aaaa", 1), submit("aaaaa", 1)};
+  const std::array all = {submit("aa", 1), submit("bbb", 2), submit("cccc", 1), submit("ddddd", 1)};
   run_until_idle();
   EXPECT_EQ(backend.steps, (std::vector<Rows>{{2, 3}, {1, 4}, {5}}));
 }
@@ -108,8 +108,8 @@ TEST_F(SchedulerTest, RequestsBeyondTheParallelLimitQueueInOrder) {
 TEST_F(SchedulerTest, ACancelledRequestTakesNoFurtherStep) {
   start({.parallel = 1});
   std::optional<Generation> running = submit("aa", 100);
-  std::optional<Generation> queued = submit("aaa", 100);
-  const Generation wanted = submit("aaaa", 1);
+  std::optional<Generation> queued = submit("bbb", 100);
+  const Generation wanted = submit("cccc", 1);
   scheduler->step();
   running.reset();
   queued.reset();

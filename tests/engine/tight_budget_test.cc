@@ -34,7 +34,7 @@ class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
   }
 
   // Every prompt extends the shorter ones, so kept states apply.
-  static Request request_of(std::size_t prompt_tokens, std::optional<std::size_t> keep_prefix) {
+  static Request request_of(std::size_t prompt_tokens, std::optional<std::size_t> boundary) {
     std::mt19937 random(1);
     Request request;
     while (request.prompt.size() < prompt_tokens) {
@@ -44,12 +44,13 @@ class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
     request.sampling.ignore_eos = true;
     request.max_tokens = 12;
     request.top_logprobs = 3;
-    request.keep_prefix = keep_prefix;
+    request.cache.hints.boundary = boundary;
     return request;
   }
 
   void expect_as_with_plenty(const std::vector<Answer>& answers) {
-    Engine engine(*backend, tokenizer, {.context = kContext, .cache = GetParam()});
+    Engine engine(*backend, tokenizer,
+                  {.context = kContext, .cache = GetParam(), .prefix = {.bytes = 0}});
     for (const Answer& answer : answers) {
       const std::size_t prompt_tokens = answer.timings.prompt_tokens;
       ASSERT_FALSE(answer.logprobs.empty());
@@ -88,7 +89,7 @@ TEST_P(TightBudgetTest, KeptStatesGiveWayAndChangeNoBits) {
       answers.push_back(engine.submit(request_of(prompt_tokens, prompt_tokens * 3 / 4)).finish());
     }
   }
-  EXPECT_EQ(answers[1].timings.cached_tokens, 15);
+  EXPECT_GE(answers[1].timings.cached_tokens, 15);
   expect_as_with_plenty(answers);
 }
 

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+
+#include "prefix/prefix_counters.h"
+#include "prefix/state_store.h"
+
+namespace cairn {
+
+// What an engine is doing, and has done since it started.
+struct EngineStatus {
+  std::size_t running = 0;
+  std::size_t waiting = 0;
+  std::size_t finished = 0;  // Cancelled and failed requests are counted apart.
+  std::size_t cancelled = 0;
+  std::size_t failed = 0;
+  std::size_t parked = 0;           // Times that a request gave up its memory.
+  std::size_t shared_prefills = 0;  // Times that one waited for another to read their prefix.
+
+  std::size_t steps = 0;
+  std::size_t prompt_tokens = 0;  // Computed, not cached.
+  std::size_t generated_tokens = 0;
+
+  // Of pages and recurrent states, for running requests and the cache together.
+  std::size_t used_bytes = 0;
+  std::size_t most_used_bytes = 0;
+  std::size_t budget_bytes = 0;
+
+  PrefixCounters prefix;
+  std::optional<StoreCounters> store;
+};
+
+// See Request::slot.
+struct SlotStatus {
+  bool busy = false;
+  std::size_t tokens = 0;
+};
+
+}  // namespace cairn

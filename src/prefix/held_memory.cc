@@ -1,0 +1,48 @@
+#include "prefix/held_memory.h"
+
+namespace cairn {
+namespace {
+
+std::size_t bookkeeping_bytes(const SequenceState& state) {
+  return 2 * state.tokens().size_bytes() + 2 * state.pages(PageKind::kRecord).size_bytes();
+}
+
+template <class Visit>
+void for_each_buffer(const SequenceState& state, const Visit& visit) {
+  for (const PageKind kind : kPageKinds) {
+    for (const PageRef& page : state.pages(kind)) {
+      if (page) {
+        visit(*page);
+      }
+    }
+  }
+  if (state.recurrent()) {
+    visit(*state.recurrent());
+  }
+}
+
+}  // namespace
+
+std::size_t HeldMemory::bytes_alone(const SequenceState& state) {
+  return state.bytes() + bookkeeping_bytes(state);
+}
+
+void HeldMemory::add(const SequenceState& state) {
+  for_each_buffer(
+      state, [&](const Buffer& buffer) { bytes_ += holders_[&buffer]++ == 0 ? buffer.size() : 0; });
+  bytes_ += bookkeeping_bytes(state);
+  tokens_ += state.length();
+}
+
+void HeldMemory::remove(const SequenceState& state) {
+  for_each_buffer(state, [&](const Buffer& buffer) {
+    if (--holders_[&buffer] == 0) {
+      holders_.erase(&buffer);
+      bytes_ -= buffer.size();
+    }
+  });
+  bytes_ -= bookkeeping_bytes(state);
+  tokens_ -= state.length();
+}
+
+}  // namespace cairn

@@ -1,0 +1,120 @@
+#include "prefix/retention.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kMostCandidates = 32;
+// Among ordinary states recency rules, except that a stream of small requests must not flush a
+// long conversation.
+constexpr std::size_t kWorthThatOutlivesItsTurn = 8;
+
+std::size_t bytes_beside_records(const SequenceState& state) {
+  std::size_t bytes = state.bytes();
+  for (const PageRef& record : state.pages(PageKind::kRecord)) {
+    bytes -= record ? record->size() : 0;
+  }
+  return bytes;
+}
+
+// The oldest entry, unless one in the older half is worth `ratio` times less. Among checkpoints
+// this thins out the close ones, so that those that remain lie further and further apart.
+PrefixEntry* old_and_cheap(Retention::Entries& entries, const PrefixEntry* spared,
+                           std::size_t ratio) {
+  std::size_t candidates = std::min(divide_up(entries.size(), 2), kMostCandidates);
+  PrefixEntry* chosen = nullptr;
+  std::size_t chosen_worth = 0;
+  for (auto entry = entries.begin(); entry != entries.end() && candidates > 0; ++entry) {
+    if (&*entry == spared) {
+      continue;
+    }
+    --candidates;
+    const std::size_t worth = entry->role == StateRole::kHint ? 0 : entry->worth();
+    if (chosen == nullptr || worth * ratio < chosen_worth) {
+      chosen = &*entry;
+      chosen_worth = worth;
+    }
+  }
+  return chosen;
+}
+
+}  // namespace
+
+PrefixEntry& Retention::add() {
+  const auto place = remembered_.emplace(remembered_.end());
+  place->place = place;
+  return *place;
+}
+
+Retention::Entries& Retention::list_of(StateRole role) {
+  if (role == StateRole::kCheckpoint) {
+    return checkpoints_;
+  }
+  return role == StateRole::kBoundary ? boundaries_ : recent_;
+}
+
+void Retention::leave_role(const PrefixEntry& entry) {
+  if (entry.role == StateRole::kCheckpoint) {
+    checkpoint_bytes_ -= bytes_beside_records(entry.state);
+  }
+}
+
+void Retention::enter_role(PrefixEntry& entry, StateRole role, Entries& from) {
+  entry.role = role;
+  entry.promoted = entry.promoted && role == StateRole::kBoundary;
+  Entries& to = list_of(role);
+  to.splice(role == StateRole::kHint ? to.begin() : to.end(), from, entry.place);
+  if (role == StateRole::kCheckpoint) {
+    checkpoint_bytes_ += bytes_beside_records(entry.state);
+  }
+  if (boundaries_.size() > most_boundaries_) {
+    const auto promoted = std::ranges::find_if(boundaries_, &PrefixEntry::promoted);
+    demote(promoted == boundaries_.end() ? boundaries_.front() : *promoted);
+  }
+}
+
+void Retention::demote(PrefixEntry& boundary) {
+  ++demotions_;
+  assign(boundary, StateRole::kOrdinary);
+}
+
+void Retention::keep(PrefixEntry& entry, SequenceState state, StateRole role) {
+  entry.state = std::move(state);
+  enter_role(entry, role, remembered_);
+}
+
+SequenceState Retention::release(PrefixEntry& entry) {
+  leave_role(entry);
+  remembered_.splice(remembered_.end(), list_of(entry.role), entry.place);
+  entry.promoted = false;
+  return std::exchange(entry.state, {});
+}
+
+void Retention::assign(PrefixEntry& entry, StateRole role) {
+  leave_role(entry);
+  enter_role(entry, role, list_of(entry.role));
+}
+
+void Retention::promote(PrefixEntry& entry) {
+  if (boundaries_.size() < most_boundaries_ ||
+      std::ranges::any_of(boundaries_, &PrefixEntry::promoted)) {
+    ++promotions_;
+    entry.promoted = true;
+    assign(entry, StateRole::kBoundary);
+  }
+}
+
+PrefixEntry* Retention::victim(StateRole role, const PrefixEntry* spared) {
+  PrefixEntry* found = old_and_cheap(checkpoints_, spared, 1);
+  if (found == nullptr && role >= StateRole::kHint) {
+    found = old_and_cheap(recent_, spared, kWorthThatOutlivesItsTurn);
+  }
+  if (found == nullptr && role >= StateRole::kOrdinary) {
+    found = old_and_cheap(boundaries_, spared, kWorthThatOutlivesItsTurn);
+  }
+  return found;
+}
+
+}  // namespace cairn
