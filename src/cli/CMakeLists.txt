@@ -6,6 +6,7 @@ cairn_library(cli
   cairn_server
   CLI11::CLI11
 )
+target_link_libraries(cairn_cli PRIVATE CURL::libcurl)
 # Commands spend their time in the libraries, so this folder is compiled for a quick build.
 target_compile_options(cairn_cli PRIVATE -Og)
 # Flags are parsed once, and optimising CLI11 doubles its compile time.

@@ -12,5 +12,6 @@ void run_perplexity(Arguments arguments);
 void run_tune(Arguments arguments);
 void run_inspect(Arguments arguments);
 void run_pull(Arguments arguments);
+void run_replay(Arguments arguments);
 
 }  // namespace cairn

@@ -2,6 +2,7 @@
 
 #include <csignal>
 #include <cstdio>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -14,6 +15,7 @@
 #include "cli/text_file.h"
 #include "server/http_server.h"
 #include "server/service.h"
+#include "server/trace_recorder.h"
 
 namespace cairn {
 namespace {
@@ -21,6 +23,7 @@ namespace {
 struct ServeOptions {
   HttpOptions http;
   std::string alias;
+  std::optional<std::string> trace_path;
   ModelOptions model;
   GenerationOptions generation;
 };
@@ -54,6 +57,8 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
             "SECONDS", [&](const std::string& value) {
               http.timeout = std::chrono::seconds(parse_number<int>(value, 1, 1000000));
             });
+  flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'"},
+            "FILE", [&](const std::string& path) { options.trace_path = path; });
   flags.add_switch({"--prefill-assistant",
                     "on or off: continue a final assistant message "
                     "(default: on)",
@@ -95,6 +100,10 @@ void run_serve(Arguments arguments) {
     return;
   }
 
+  std::optional<TraceRecorder> recorder;
+  if (options.trace_path) {
+    recorder.emplace(*options.trace_path);
+  }
   HttpServer server(options.http);
   const bool needs_key = !options.http.api_keys.empty();
   if (!needs_key && !is_loopback(options.http.host)) {
@@ -114,6 +123,9 @@ void run_serve(Arguments arguments) {
   std::vector<Route> routes;
   add_openai_routes(service, routes);
   add_llama_routes(service, routes);
+  if (recorder) {
+    recorder->wrap(routes);
+  }
   spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model.program.architecture,
                model.backend->description(), model.engine_options.context,
                model.engine_options.parallel);

@@ -12,6 +12,28 @@ ModelRecipe tiny_wide_heads() {
   return recipe;
 }
 
+// For long chats. As in Qwen3.5-0.8B, its recurrent state is as large as the F16 keys and values
+// of about 1,600 tokens, and the generation prompt has a think tag that the history lacks.
+ModelRecipe tiny_long_hybrid() {
+  ModelRecipe recipe = tiny_recipe("qwen35");
+  recipe.width = 32;
+  recipe.ffn_width = 32;
+  recipe.heads = 1;
+  recipe.kv_heads = 1;
+  recipe.head_size = 64;
+  recipe.context_length = 65536;
+  recipe.attention_interval = 4;
+  recipe.delta_key_heads = 1;
+  recipe.delta_value_heads = 2;
+  recipe.delta_head_size = 128;
+  recipe.chat_template =
+      "{% for message in messages %}"
+      "{{ '<|im_start|>' + message.role + '\\n' + message.content | trim + '<|im_end|>\\n' }}"
+      "{% endfor %}"
+      "{% if add_generation_prompt %}{{ '<|im_start|>assistant\\n<think>\\n' }}{% endif %}";
+  return recipe;
+}
+
 ModelRecipe qwen3_0_6b() {
   ModelRecipe recipe;
   recipe.architecture = "qwen3";
@@ -84,6 +106,9 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-wide-heads") {
     return tiny_wide_heads();
   }
+  if (shape == "tiny-long-hybrid") {
+    return tiny_long_hybrid();
+  }
   if (shape.starts_with(kTiny)) {
     return tiny_recipe(shape.substr(kTiny.size()));
   }
@@ -95,7 +120,7 @@ ModelRecipe named_recipe(std::string_view shape) {
   }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
-       "qwen3-0.6b or qwen3.5-0.8b",
+       "tiny-long-hybrid, qwen3-0.6b or qwen3.5-0.8b",
        shape);
 }
 

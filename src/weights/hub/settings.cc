@@ -22,6 +22,8 @@ std::string trimmed(std::string text) {
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
 }
 
+}  // namespace
+
 // libcurl's default lies in the environment that built it, which lacks the certificates that an
 // administrator added to the system, and may be gone.
 std::string certificate_file() {
@@ -38,8 +40,6 @@ std::string certificate_file() {
   }
   return "";
 }
-
-}  // namespace
 
 HubSettings hub_settings(const std::string& token) {
   HubSettings settings;

@@ -18,6 +18,9 @@ struct HubSettings {
 // From the environment, but for a `token` that is not empty. Throws kInvalidArgument.
 HubSettings hub_settings(const std::string& token);
 
+// The certificates that the user or the system trusts, or empty for libcurl's own.
+std::string certificate_file();
+
 // $XDG_CACHE_HOME/cairn, or else ~/.cache/cairn. Throws kInvalidArgument when neither is known.
 std::filesystem::path cache_folder();
 
