@@ -40,6 +40,12 @@ MarkedText ChatTemplate::render(const ChatInput& input) const {
   }
 }
 
+void append_content_part(MarkedText& content, std::string_view part, Origin origin) {
+  content.append(origin.part == 0 ? "" : "\n", false);
+  content.append(part, false);
+  content.attribute(content.size() - part.size(), origin);
+}
+
 std::string_view fallback_chat_template() {
   return "{% for message in messages %}"
          "<|im_start|>{{ message.role }}\n{{ message.content }}<|im_end|>\n"

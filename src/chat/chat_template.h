@@ -29,7 +29,7 @@ class ChatTemplate {
   ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token);
 
   // Throws kInvalidArgument for malformed messages or when the template refuses them, and
-  // kUnsupported for content other than text.
+  // kUnsupported for content other than text. The result knows the origins of its bytes.
   MarkedText render(const ChatInput& input) const;
 
   const std::string& source() const { return source_; }
@@ -40,6 +40,9 @@ class ChatTemplate {
   std::string eos_token_;
   std::shared_ptr<const jinja::Template> template_;
 };
+
+// Joins a message's content parts, which must come in order, as templates see them.
+void append_content_part(MarkedText& content, std::string_view part, Origin origin);
 
 // A plain ChatML template, for model files that carry none.
 std::string_view fallback_chat_template();

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
+#include <optional>
 
 #include "base/error.h"
 
@@ -26,7 +27,15 @@ constexpr int kMaxJsonNesting = jinja::kMaxNesting / 2;
 constexpr std::array<std::string_view, 5> kStandardRoles = {"system", "developer", "user",
                                                             "assistant", "tool"};
 
-Value from_json(const Json& json, int nesting = 0) {
+Value request_string(const std::string& text, std::optional<Origin> origin) {
+  MarkedText marked = MarkedText::from_request(text);
+  if (origin) {
+    marked.attribute(0, *origin);
+  }
+  return Value::string(std::move(marked));
+}
+
+Value from_json(const Json& json, std::optional<Origin> origin, int nesting = 0) {
   if (nesting > kMaxJsonNesting) {
     reject("messages, tools and template arguments may nest at most {} levels deep",
            kMaxJsonNesting);
@@ -35,19 +44,19 @@ Value from_json(const Json& json, int nesting = 0) {
     List items;
     items.reserve(json.size());
     for (const Json& item : json) {
-      items.push_back(from_json(item, nesting + 1));
+      items.push_back(from_json(item, origin, nesting + 1));
     }
     return Value::list(std::move(items));
   }
   if (json.is_object()) {
     auto dict = std::make_shared<Dict>();
     for (const auto& [key, item] : json.get_ref<const Json::object_t&>()) {
-      dict->set(Value::plain(key), from_json(item, nesting + 1));
+      dict->set(request_string(key, origin), from_json(item, origin, nesting + 1));
     }
     return Value::dict(std::move(dict));
   }
   if (json.is_string()) {
-    return Value::plain(json.get_ref<const std::string&>());
+    return request_string(json.get_ref<const std::string&>(), origin);
   }
   if (json.is_number_integer()) {
     return json.is_number_unsigned() ? Value::integer(json.get<std::uint64_t>())
@@ -79,20 +88,20 @@ Value read_role(const Value& role, const std::string& place, TemplateDialect dia
     reject("{}.role must be a string such as \"user\"", place);
   }
   const bool renamed = role.str() == "developer" && !dialect.knows_developer_role;
-  if (std::ranges::find(kStandardRoles, role.str()) == kStandardRoles.end()) {
+  if (!is_standard_role(role.str())) {
     return role;
   }
   return Value::string(MarkedText::from_template(renamed ? "system" : role.str()));
 }
 
-Value read_content(const Value& content, const std::string& place) {
+Value read_content(const Value& content, const std::string& place, std::int32_t message) {
   if (content.is_string() || content.is_none()) {
-    return content.is_none() ? Value::plain("") : content;
+    return request_string(content.is_none() ? "" : content.str(), Origin{message, 0});
   }
   if (!content.is(Kind::kList)) {
     reject("{}.content must be a string, null or an array of text parts", place);
   }
-  std::string joined;
+  MarkedText joined;
   for (std::size_t index = 0; index < content.items().size(); ++index) {
     const Value type = field(content.items()[index], "type");
     const bool is_refusal = type.is_string() && type.str() == "refusal";
@@ -104,10 +113,9 @@ Value read_content(const Value& content, const std::string& place) {
     if (!text.is_string()) {
       reject(R"({}.content[{}] must look like {{"type": "text", "text": "..."}})", place, index);
     }
-    joined += index == 0 ? "" : "\n";
-    joined += text.str();
+    append_content_part(joined, text.str(), {message, static_cast<std::int32_t>(index)});
   }
-  return Value::plain(joined);
+  return Value::string(std::move(joined));
 }
 
 // Checked before parsing, because the parser copies nested values recursively.
@@ -129,7 +137,7 @@ bool nests_too_deep(std::string_view json) {
 
 // A model may have written broken arguments earlier in the conversation. Refusing them would end
 // the conversation for good, so text that is no JSON object becomes one argument.
-Value parse_arguments(const Value& text) {
+Value parse_arguments(const Value& text, std::int32_t message) {
   Value empty = Value::dict(std::make_shared<Dict>());
   if (text.str().find_first_not_of(" \t\r\n") == std::string::npos) {
     return empty;
@@ -137,10 +145,12 @@ Value parse_arguments(const Value& text) {
   const Json parsed = nests_too_deep(text.str())
                           ? Json()
                           : Json::parse(text.str(), nullptr, /*allow_exceptions=*/false);
-  return parsed.is_object() ? from_json(parsed) : with_field(empty, "arguments", text);
+  return parsed.is_object() ? from_json(parsed, Origin{message})
+                            : with_field(empty, "arguments", text);
 }
 
-Value read_tool_calls(const Value& calls, const std::string& place, TemplateDialect dialect) {
+Value read_tool_calls(const Value& calls, const std::string& place, std::int32_t message,
+                      TemplateDialect dialect) {
   if (!calls.is(Kind::kList)) {
     reject("{}.tool_calls must be an array", place);
   }
@@ -155,20 +165,23 @@ Value read_tool_calls(const Value& calls, const std::string& place, TemplateDial
       arguments = Value::plain("{}");
     }
     if (arguments.is_string() && !dialect.arguments_as_text) {
-      arguments = parse_arguments(arguments);
+      arguments = parse_arguments(arguments, message);
     }
     result.push_back(with_field(call, "function", with_field(function, "arguments", arguments)));
   }
   return Value::list(std::move(result));
 }
 
-Value read_message(const Value& message, const std::string& place, TemplateDialect dialect) {
+Value read_message(const Json& json, std::int32_t index, TemplateDialect dialect) {
+  const std::string place = fmt::format("messages[{}]", index);
+  const Value message = from_json(json, Origin{index});
   if (!message.is(Kind::kDict)) {
     reject("{} must be an object with a role and content", place);
   }
   auto result = std::make_shared<Dict>();
+  result->frame = Origin{index, Origin::kFrame};
   result->set(Value::plain("role"), read_role(field(message, "role"), place, dialect));
-  result->set(Value::plain("content"), read_content(field(message, "content"), place));
+  result->set(Value::plain("content"), read_content(field(message, "content"), place, index));
   // Clients send null or [] for what a message lacks, but templates ask whether the key is there.
   for (const auto& [key, value] : message.entries()) {
     if (value.is_none() || result->find(key) != nullptr) {
@@ -176,7 +189,7 @@ Value read_message(const Value& message, const std::string& place, TemplateDiale
     }
     if (key.str() != "tool_calls") {
       result->set(key, value);
-    } else if (const Value calls = read_tool_calls(value, place, dialect); calls.truthy()) {
+    } else if (const Value calls = read_tool_calls(value, place, index, dialect); calls.truthy()) {
       result->set(key, calls);
     }
   }
@@ -184,7 +197,7 @@ Value read_message(const Value& message, const std::string& place, TemplateDiale
 }
 
 Value read_tools(const Json* json) {
-  const Value tools = json != nullptr ? from_json(*json) : Value::none();
+  const Value tools = json != nullptr ? from_json(*json, Origin{Origin::kTools}) : Value::none();
   const auto is_object = [](const Value& tool) { return tool.is(Kind::kDict); };
   if (!tools.is_none() &&
       !(tools.is(Kind::kList) && std::ranges::all_of(tools.items(), is_object))) {
@@ -200,7 +213,7 @@ void set_kwargs(const Json* json, Dict& variables) {
   if (!json->is_object()) {
     reject("chat_template_kwargs must be an object");
   }
-  const Value kwargs = from_json(*json);
+  const Value kwargs = from_json(*json, std::nullopt);
   for (const auto& [name, value] : kwargs.entries()) {
     if (name.str() == "messages" || name.str() == "tools" ||
         name.str() == "add_generation_prompt") {
@@ -212,6 +225,10 @@ void set_kwargs(const Json* json, Dict& variables) {
 
 }  // namespace
 
+bool is_standard_role(std::string_view role) {
+  return std::ranges::find(kStandardRoles, role) != kStandardRoles.end();
+}
+
 bool set_template_variables(const ChatInput& input, TemplateDialect dialect, Dict& variables) {
   if (!input.messages.is_array() || input.messages.empty()) {
     reject("messages must be an array of at least one message");
@@ -219,8 +236,7 @@ bool set_template_variables(const ChatInput& input, TemplateDialect dialect, Dic
   List messages;
   bool has_tool_call = false;
   for (const Json& message : input.messages) {
-    const std::string place = fmt::format("messages[{}]", messages.size());
-    messages.push_back(read_message(from_json(message), place, dialect));
+    messages.push_back(read_message(message, static_cast<std::int32_t>(messages.size()), dialect));
     has_tool_call = has_tool_call || field(messages.back(), "tool_calls").truthy();
   }
   variables.set(Value::plain("messages"), Value::list(std::move(messages)));

@@ -1,14 +1,27 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cairn {
 
+// The place in a conversation that some text stands for.
+struct Origin {
+  static constexpr std::int32_t kTools = -1;  // As a message.
+  static constexpr std::int32_t kField = -1;  // As a part: any string other than the content.
+  static constexpr std::int32_t kFrame = -2;  // As a part: what a template writes around those.
+
+  std::int32_t message = 0;
+  std::int32_t part = kField;
+
+  bool operator==(const Origin&) const = default;
+};
+
 // A string that knows which of its bytes a chat template wrote and which came from a request.
-// Only template text may yield control tokens.
+// Only template text may yield control tokens. Bytes of either kind may also have an origin.
 class MarkedText {
  public:
   struct Range {
@@ -16,6 +29,12 @@ class MarkedText {
     std::size_t end = 0;
 
     bool operator==(const Range&) const = default;
+  };
+
+  struct Span {
+    std::size_t begin = 0;
+    std::size_t end = 0;
+    Origin origin;
   };
 
   MarkedText() = default;
@@ -33,6 +52,11 @@ class MarkedText {
   bool is_template(std::size_t begin, std::size_t end) const;
   bool is_template() const { return is_template(0, size()); }
 
+  // The bytes that have an origin: sorted and never empty.
+  const std::vector<Span>& spans() const { return spans_; }
+  // Gives `origin` to the bytes from `begin` on that have none yet.
+  void attribute(std::size_t begin, Origin origin);
+
   void append(std::string_view text, bool from_template);
   // `other` must be another object.
   void append(const MarkedText& other) { append(other, 0, other.size()); }
@@ -42,10 +66,12 @@ class MarkedText {
 
  private:
   void mark(std::size_t begin, std::size_t end);
+  void add_span(const Span& span);
   std::vector<Range>::const_iterator first_range_ending_after(std::size_t position) const;
 
   std::string text_;
   std::vector<Range> template_ranges_;
+  std::vector<Span> spans_;
 };
 
 }  // namespace cairn

@@ -97,9 +97,29 @@ Tokenizer::Tokenizer(const Metadata& metadata)
 }
 
 std::vector<Token> Tokenizer::encode(const MarkedText& text) const {
+  return encode(text, nullptr);
+}
+
+std::vector<Token> Tokenizer::encode_prompt(const MarkedText& text) const {
+  return encode_prompt(text, nullptr);
+}
+
+PlacedTokens Tokenizer::place_prompt(const MarkedText& text) const {
+  PlacedTokens placed;
+  placed.tokens = encode_prompt(text, &placed.ends);
+  return placed;
+}
+
+std::vector<Token> Tokenizer::encode(const MarkedText& text, std::vector<std::size_t>* ends) const {
   const std::string_view bytes = text.str();
   std::vector<Token> tokens;
   std::size_t done = 0;
+  const auto add_plain = [&](std::size_t end) {
+    encode_plain(bytes.substr(done, end - done), tokens);
+    if (ends != nullptr) {
+      add_ends(std::span(tokens).subspan(ends->size()), {done, end}, *ends);
+    }
+  };
   for (const MarkedText::Range& range : text.template_ranges()) {
     for (std::size_t at = std::max(range.begin, done); at < range.end;) {
       const Match match = control_token_at(bytes.substr(at, range.end - at));
@@ -107,27 +127,46 @@ std::vector<Token> Tokenizer::encode(const MarkedText& text) const {
         ++at;
         continue;
       }
-      encode_plain(bytes.substr(done, at - done), tokens);
+      add_plain(at);
       tokens.push_back(match.token);
       at += match.length;
+      if (ends != nullptr) {
+        ends->push_back(at);
+      }
       if ((llama_vocab_get_attr(vocabulary_, match.token) & LLAMA_TOKEN_ATTR_RSTRIP) != 0) {
         at = std::min(bytes.find_first_not_of(" \t\n\v\f\r", at), bytes.size());
       }
       done = at;
     }
   }
-  encode_plain(bytes.substr(done), tokens);
+  add_plain(bytes.size());
   return tokens;
 }
 
-std::vector<Token> Tokenizer::encode_prompt(const MarkedText& text) const {
-  std::vector<Token> tokens = encode(text);
+std::vector<Token> Tokenizer::encode_prompt(const MarkedText& text,
+                                            std::vector<std::size_t>* ends) const {
+  std::vector<Token> tokens = encode(text, ends);
   const Token bos = llama_vocab_bos(vocabulary_);
   const bool wanted = llama_vocab_get_add_bos(vocabulary_) && bos != LLAMA_TOKEN_NULL;
   if (wanted && (tokens.empty() || tokens.front() != bos)) {
     tokens.insert(tokens.begin(), bos);
+    if (ends != nullptr) {
+      ends->insert(ends->begin(), 0);
+    }
   }
   return tokens;
+}
+
+// Counts from the back, because SentencePiece puts a space first that the text lacks.
+void Tokenizer::add_ends(std::span<const Token> tokens, MarkedText::Range spelled,
+                         std::vector<std::size_t>& ends) const {
+  const std::size_t first = ends.size();
+  ends.resize(first + tokens.size());
+  std::size_t end = spelled.end;
+  for (std::size_t index = tokens.size(); index-- > 0;) {
+    ends[first + index] = end;
+    end -= std::min(piece(tokens[index]).size(), end - spelled.begin);
+  }
 }
 
 Tokenizer::Match Tokenizer::control_token_at(std::string_view text) const {
@@ -178,6 +217,11 @@ void Tokenizer::check(std::span<const Token> tokens) const {
            token, size_ - 1);
     }
   }
+}
+
+bool Tokenizer::is_control(Token token) const {
+  check({&token, 1});
+  return llama_vocab_is_control(vocabulary_, token);
 }
 
 std::string Tokenizer::bos_text() const {

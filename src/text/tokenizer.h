@@ -22,6 +22,12 @@ namespace cairn {
 // Whether control tokens, such as <|im_end|>, appear in decoded text.
 enum class ControlTokens { kHide, kShow };
 
+// Tokens, and for each the offset in their text at which it ends.
+struct PlacedTokens {
+  std::vector<Token> tokens;
+  std::vector<std::size_t> ends;
+};
+
 // A model's vocabulary, and the way between text and tokens. Immutable: any thread may call it.
 class Tokenizer {
  public:
@@ -34,12 +40,16 @@ class Tokenizer {
   std::vector<Token> encode(const MarkedText& text) const;
   // The same, led by one beginning token if the model wants one.
   std::vector<Token> encode_prompt(const MarkedText& text) const;
+  // The same tokens. Where the vocabulary drops characters, as some do blanks, the ends before
+  // them come late, back to the last control token.
+  PlacedTokens place_prompt(const MarkedText& text) const;
 
   // A token's bytes, which need not be whole characters. Both throw kInvalidArgument for an id
   // outside the vocabulary.
   std::string piece(Token token, ControlTokens control = ControlTokens::kShow) const;
   void check(std::span<const Token> tokens) const;
 
+  bool is_control(Token token) const;
   // The tokens that end an answer.
   std::span<const Token> end_tokens() const { return end_tokens_; }
   // Empty where the model has none.
@@ -56,6 +66,11 @@ class Tokenizer {
     std::size_t length = 0;  // 0: no match.
   };
 
+  // Both add to `ends` unless it is null.
+  std::vector<Token> encode(const MarkedText& text, std::vector<std::size_t>* ends) const;
+  std::vector<Token> encode_prompt(const MarkedText& text, std::vector<std::size_t>* ends) const;
+  void add_ends(std::span<const Token> tokens, MarkedText::Range spelled,
+                std::vector<std::size_t>& ends) const;
   Match control_token_at(std::string_view text) const;
   void encode_plain(std::string_view bytes, std::vector<Token>& tokens) const;
   std::string text_of(Token token) const;

@@ -12,16 +12,19 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 @pytest.fixture(scope="module", name="render")
 def render_fixture():
-    """Returns {"text", "ranges"} or {"error", "unsupported"}."""
+    """Returns {"text", "ranges"} or {"error", "unsupported"}; with `model`, its hints too."""
     with subprocess.Popen([PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
-        def render(template, messages=HELLO, tools=None, kwargs=None, add_generation_prompt=True):
+        def render(
+            template, messages=HELLO, tools=None, kwargs=None, add_generation_prompt=True, model=""
+        ):
             request = {
                 "template": template,
                 "messages": messages,
                 "tools": tools,
                 "kwargs": kwargs,
                 "add_generation_prompt": add_generation_prompt,
+                "model": str(model),
             }
             process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()

@@ -131,12 +131,16 @@ def test_our_templates_render_as_in_transformers(render, path):
     assert compare(render, path.read_text()) >= len(CONVERSATIONS) - 1
 
 
-@pytest.mark.parametrize("path", published_templates())
-def test_published_templates_render_as_in_transformers(render, path):
+def read_template(path):
     template = path.read_bytes().decode()
     if path.suffix == ".json":
         template = json.loads(template).get("chat_template")
         if not isinstance(template, str):
             pytest.skip("it has no single chat template")
-    if compare(render, template) == 0:
+    return template
+
+
+@pytest.mark.parametrize("path", published_templates())
+def test_published_templates_render_as_in_transformers(render, path):
+    if compare(render, read_template(path)) == 0:
         pytest.skip("transformers refuses every conversation too")

@@ -151,9 +151,15 @@ class Interpreter {
     const Value loop_value = Value::loop(loop);
     while (loop->advance()) {
       line_ = statement.line;
-      const ScopeRef inner = scope_for(loop->item());
+      const Value item = loop->item();
+      const ScopeRef inner = scope_for(item);
       inner->variables.set(loop_name_, loop_value);
-      if (execute(statement.body, inner, out) == Flow::kBreak) {
+      const std::size_t begin = out.size();
+      const Flow flow = execute(statement.body, inner, out);
+      if (item.is(Value::Kind::kDict) && item.entries().frame) {
+        out.attribute(begin, *item.entries().frame);
+      }
+      if (flow == Flow::kBreak) {
         break;
       }
     }

@@ -33,7 +33,8 @@ const Contents& contents_of(const std::shared_ptr<void>& holder) {
 }
 
 std::size_t footprint(const MarkedText& text) {
-  return text.size() + text.template_ranges().size() * sizeof(MarkedText::Range);
+  return text.size() + text.template_ranges().size() * sizeof(MarkedText::Range) +
+         text.spans().size() * sizeof(MarkedText::Span);
 }
 
 bool same_key(const Value& left, const Value& right) {
@@ -327,6 +328,11 @@ void TextBuilder::append(const MarkedText& text, std::size_t begin, std::size_t 
 void TextBuilder::append(std::string_view text, bool from_template) {
   make_room(text.size());
   text_.append(text, from_template);
+}
+
+void TextBuilder::attribute(std::size_t begin, Origin origin) {
+  spend_on_bytes(text_.size() - begin);
+  text_.attribute(begin, origin);
 }
 
 Value TextBuilder::finish() {

@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -121,6 +122,9 @@ class Dict {
   auto begin() const { return entries_.begin(); }
   auto end() const { return entries_.end(); }
 
+  // What a loop writes for this dict gets this origin, unless it has another.
+  std::optional<Origin> frame;
+
  private:
   std::size_t position_of(const Value& key) const;
 
@@ -145,6 +149,8 @@ class TextBuilder {
   void append(const MarkedText& text) { append(text, 0, text.size()); }
   void append(const MarkedText& text, std::size_t begin, std::size_t end);
   void append(std::string_view text, bool from_template = false);
+  std::size_t size() const { return text_.size(); }
+  void attribute(std::size_t begin, Origin origin);
   Value finish();
 
  private:
