@@ -1,3 +1,6 @@
-add_executable(read_rate read_rate.cc)
+foreach(program read_rate prefix_lookup)
+  add_executable(${program} ${program}.cc)
+  set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+endforeach()
 target_link_libraries(read_rate PRIVATE cairn_base)
-set_target_properties(read_rate PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
+target_link_libraries(prefix_lookup PRIVATE cairn_prefix)

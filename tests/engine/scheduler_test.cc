@@ -1,92 +1,11 @@
 // The scheduler, step by step, on a back end that records its steps and fails on cue.
 
-#include "engine/scheduler.h"
-
-#include <gtest/gtest.h>
-
-#include <algorithm>
 #include <array>
-#include <cmath>
 
-#include "support/generated_vocabulary.h"
+#include "engine/scheduler_fixture.h"
 
 namespace cairn {
 namespace {
-
-constexpr std::size_t kVocabulary = 300;
-constexpr Token kFailsTheStep = '!';
-constexpr Token kYieldsNan = '?';
-
-using Rows = std::vector<std::size_t>;
-
-// Its choice is always the letter after the last token.
-class AlphabetBackend final : public Backend {
- public:
-  using Backend::Backend;
-  std::string description() const override { return "alphabet"; }
-
-  std::vector<Rows> steps;
-
- private:
-  std::span<const float> execute(const Step& step) override {
-    if (std::ranges::count(step.tokens(), kFailsTheStep) > 0) {
-      fail(ErrorCode::kOutOfMemory, "on cue");
-    }
-    Rows& rows = steps.emplace_back();
-    for (const Step::Span& span : step.spans()) {
-      rows.push_back(span.rows);
-    }
-    logits_.clear();
-    for (const std::size_t row : step.output_rows()) {
-      const Token token = step.tokens()[row];
-      logits_.resize(logits_.size() + kVocabulary, token == kYieldsNan ? NAN : 0);
-      logits_[logits_.size() - kVocabulary + 'a' + (token + 1 + 26 * 4 - 'a') % 26] = 100;
-    }
-    return logits_;
-  }
-
-  std::vector<float> logits_;
-};
-
-Program paged_program() {
-  Program program;
-  program.vocabulary_size = kVocabulary;
-  program.state.kv_layers = {{1, 16}};
-  return program;
-}
-
-Tokenizer generated_tokenizer() {
-  Metadata metadata;
-  add_generated_vocabulary(metadata, kVocabulary);
-  return Tokenizer(metadata);
-}
-
-class SchedulerTest : public testing::Test {
- protected:
-  void start(const EngineOptions& options) { scheduler.emplace(backend, options); }
-
-  Generation submit(const std::string& prompt, std::size_t max_tokens) {
-    Request request;
-    request.prompt.assign(prompt.begin(), prompt.end());
-    request.max_tokens = max_tokens;
-    const auto channel = std::make_shared<AnswerChannel>();
-    std::list<Job> job;
-    job.emplace_back(std::move(request), tokenizer, 2 * kPageTokens, channel);
-    scheduler->enqueue(job);
-    return Generation(channel);
-  }
-
-  void run_until_idle() {
-    while (!scheduler->is_idle()) {
-      scheduler->step();
-    }
-  }
-
-  Program program = paged_program();
-  Tokenizer tokenizer = generated_tokenizer();
-  AlphabetBackend backend{program};
-  std::optional<Scheduler> scheduler;
-};
 
 TEST_F(SchedulerTest, ALongPromptSharesEachStepWithTheStreams) {
   start({.step_rows = 8});
@@ -96,6 +15,14 @@ TEST_F(SchedulerTest, ALongPromptSharesEachStepWithTheStreams) {
   EXPECT_EQ(backend.steps, (std::vector<Rows>{{7, 1}, {7, 1}, {2, 1}, {1, 1}, {1}}));
   EXPECT_EQ(reader.finish().text, "bc");
   EXPECT_EQ(writer.finish().text, "lmnop");
+}
+
+TEST_F(SchedulerTest, AShortPromptOvertakesALongOneAndThenStreamsBesideFewRows) {
+  start({.step_rows = 22, .rows_beside_streams = 4});
+  const Generation reader = submit(std::string(50, 'a'), 1);
+  const Generation writer = submit(std::string(20, 'k'), 3);
+  run_until_idle();
+  EXPECT_EQ(backend.steps, (std::vector<Rows>{{11, 11}, {13, 9}, {5, 1}, {5, 1}, {16}}));
 }
 
 TEST_F(SchedulerTest, RequestsBeyondTheParallelLimitQueueInOrder) {
