@@ -31,15 +31,26 @@ Engine::~Engine() {
 }
 
 Generation Engine::submit(Request request) {
-  const auto channel = std::make_shared<AnswerChannel>();
-  std::list<Job> job;
-  job.emplace_back(std::move(request), *tokenizer_, options_.context, channel);
+  std::vector<Request> requests;
+  requests.push_back(std::move(request));
+  return std::move(submit_all(std::move(requests)).front());
+}
+
+std::vector<Generation> Engine::submit_all(std::vector<Request> requests) {
+  std::list<Job> jobs;
+  std::vector<Generation> generations;
+  generations.reserve(requests.size());
+  for (Request& request : requests) {
+    const auto channel = std::make_shared<AnswerChannel>();
+    jobs.emplace_back(std::move(request), *tokenizer_, options_.context, channel);
+    generations.emplace_back(channel);
+  }
   {
     const std::scoped_lock lock(mutex_);
-    arrivals_.splice(arrivals_.end(), job);
+    arrivals_.splice(arrivals_.end(), jobs);
   }
   woken_.notify_one();
-  return Generation(channel);
+  return generations;
 }
 
 Engine::Lock Engine::lock_between_steps(std::optional<std::chrono::milliseconds> patience) {

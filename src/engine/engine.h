@@ -34,6 +34,8 @@ class Engine {
 
   // Checks the request and queues it. Throws kInvalidArgument or ContextOverflow.
   Generation submit(Request request);
+  // Queues all at once, so that they can share steps, or none if one is refused.
+  std::vector<Generation> submit_all(std::vector<Request> requests);
 
   // During a long step, as it was before the step.
   EngineStatus status();

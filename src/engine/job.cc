@@ -16,21 +16,34 @@ std::vector<Token> checked_prompt(std::vector<Token> prompt, std::size_t context
   return prompt;
 }
 
+void check_tokens(std::span<const Token> tokens, const Tokenizer& tokenizer) {
+  for (const Token token : tokens) {
+    if (token < 0 || static_cast<std::size_t>(token) >= tokenizer.size()) {
+      fail(ErrorCode::kInvalidArgument, "there is no token {} to read the logit of", token);
+    }
+  }
+}
+
 }  // namespace
 
 Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
          std::shared_ptr<AnswerChannel> channel)
     : tokenizer_(&tokenizer),
       context_(context),
-      max_tokens_(request.max_tokens),
+      max_tokens_(request.readout ? 0 : request.max_tokens),
       top_logprobs_(request.top_logprobs),
+      readout_(std::move(request.readout)),
       cache_(std::move(request.cache)),
       wanted_slot_(request.slot),
       tokens_(checked_prompt(std::move(request.prompt), context)),
-      sampler_(tokenizer, request.sampling, tokens_, context),
       text_(request.stop_strings),
       channel_(std::move(channel)) {
   timings_.prompt_tokens = timings_.cached_tokens = tokens_.size();
+  if (readout_) {
+    check_tokens(readout_->tokens, tokenizer);
+  } else {
+    sampler_.emplace(tokenizer, request.sampling, tokens_, context);
+  }
 }
 
 void Job::start(std::size_t slot) {
@@ -45,9 +58,12 @@ void Job::resume(SequenceState state) {
   timings_.cached_tokens = std::min(timings_.cached_tokens, state_.length());
 }
 
-void Job::advance(std::span<const float> logits) {
+void Job::advance(std::span<const float> logits, std::size_t batch) {
   Answer part;
-  if (wants_logits()) {
+  timings_.batch = batch;
+  if (readout_) {
+    part.scores = read_scores(logits, *readout_);
+  } else if (wants_logits()) {
     generate(logits, part);
   }
   const Clock::time_point now = Clock::now();
@@ -72,7 +88,7 @@ void Job::fail(std::exception_ptr failure) {
 }
 
 void Job::generate(std::span<const float> logits, Answer& part) {
-  const Token token = sampler_.sample(logits);
+  const Token token = sampler_->sample(logits);
   tokens_.push_back(token);
   ++timings_.generated_tokens;
   part.tokens.push_back(token);
@@ -88,7 +104,7 @@ std::optional<StopReason> Job::stop_reason() const {
   if (text_.found_stop()) {
     return StopReason::kStopString;
   }
-  if (wants_logits() && std::ranges::count(tokenizer_->end_tokens(), tokens_.back()) > 0) {
+  if (is_streaming() && std::ranges::count(tokenizer_->end_tokens(), tokens_.back()) > 0) {
     return StopReason::kEndToken;
   }
   if (timings_.generated_tokens >= max_tokens_) {

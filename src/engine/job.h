@@ -39,7 +39,8 @@ class Job {
   std::optional<std::size_t> wanted_slot() const { return wanted_slot_; }
   std::size_t slot() const { return timings_.slot; }
   bool is_streaming() const { return timings_.generated_tokens > 0; }
-  bool wants_logits() const { return max_tokens_ > 0; }
+  bool wants_logits() const { return max_tokens_ > 0 || readout_; }
+  const std::optional<Readout>& readout() const { return readout_; }
   // Whether it has finished, failed or been cancelled.
   bool is_over() const { return outcome_ != Outcome::kNone || channel_->cancelled(); }
   Outcome outcome() const { return outcome_; }
@@ -50,8 +51,9 @@ class Job {
   // parked job does both again: reading its tokens anew yields the same state.
   void start(std::size_t slot);
   void resume(SequenceState state);
-  // Call when nothing is pending, with the last token's logits if it wants them.
-  void advance(std::span<const float> logits);
+  // Call when nothing is pending, with the last token's logits if it wants them. `batch` jobs
+  // took part in the step.
+  void advance(std::span<const float> logits, std::size_t batch);
   void fail(std::exception_ptr failure);
 
   // For the scheduler.
@@ -68,10 +70,11 @@ class Job {
   std::size_t context_;
   std::size_t max_tokens_;
   std::optional<std::size_t> top_logprobs_;
+  std::optional<Readout> readout_;
   CacheRequest cache_;
   std::optional<std::size_t> wanted_slot_;
   std::vector<Token> tokens_;
-  Sampler sampler_;
+  std::optional<Sampler> sampler_;  // Only a job that generates has one.
   AnswerText text_;
   std::shared_ptr<AnswerChannel> channel_;
 

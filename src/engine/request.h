@@ -26,6 +26,8 @@ struct Request {
   std::vector<std::string> stop_strings;
   // When set, each token comes with its log-probability and this many of the highest.
   std::optional<std::size_t> top_logprobs;
+  // When set, it generates nothing: its answer is these logits after the prompt.
+  std::optional<Readout> readout;
   CacheRequest cache;
   // The number under which Engine::save_slot will find this conversation; unset for the first idle
   // one. It has no effect on what is reused.
@@ -45,6 +47,7 @@ struct Timings {
   Milliseconds generation_time{};    // From the first token to the last.
   CacheReport cache;
   std::size_t slot = 0;
+  std::size_t batch = 0;  // How many requests took part in its last step.
 
   std::size_t computed_prompt_tokens() const { return prompt_tokens - cached_tokens; }
   // The first token comes with the prompt, so it takes no decode step.
@@ -72,6 +75,7 @@ struct Answer {
   Timings timings;                 // Of the whole request so far.
   std::optional<StopReason> stop;  // Set in the last part.
   std::string stop_string;
+  std::optional<Scores> scores;  // For Request::readout.
 };
 
 // The kContextOverflow error. Agents recognise its wording and then shorten their history.

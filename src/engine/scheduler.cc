@@ -14,10 +14,9 @@ constexpr std::chrono::milliseconds kPause{2};
 
 // How much of `job` could come from `other`.
 std::size_t shareable(const Job& job, const Job& other) {
-  if (!job.visit().may_share_with(other.visit())) {
-    return 0;
-  }
-  return std::min(common_length(job.tokens(), other.tokens()), job.tokens().size() - 1);
+  const std::size_t most =
+      std::min(other.visit().shares_with(job.visit()), job.tokens().size() - 1);
+  return common_length(job.tokens().first(most), other.tokens());
 }
 
 }  // namespace
@@ -119,7 +118,8 @@ void Scheduler::start_waiting_jobs() {
     }
     const SequenceState none;
     const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
-    if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes) {
+    if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes ||
+        overfills_a_step_of_branches(job, offer.length())) {
       return;
     }
     job.start(slots_.occupy(job.wanted_slot()));
@@ -168,6 +168,17 @@ bool Scheduler::follow_a_running_job(Job& job, std::size_t offered) {
     ++status_.shared_prefills;
   }
   return leader != nullptr;
+}
+
+// A branch that runs within one step needs no recurrent state of its own, so it waits for the next
+// step if other branches fill this one.
+bool Scheduler::overfills_a_step_of_branches(const Job& job, std::size_t offered) const {
+  std::size_t rows = 0;
+  for (const Job& other : running_) {
+    const bool is_whole = other.readout() && other.pending().size() <= options_.step_rows;
+    rows += is_whole ? other.pending().size() : 0;
+  }
+  return job.readout() && rows > 0 && rows + job.tokens().size() - offered > options_.step_rows;
 }
 
 void Scheduler::finish_reads() {

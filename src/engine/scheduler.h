@@ -43,6 +43,7 @@ class Scheduler {
   bool is_following(const Job& job) const;
   bool shares_pages_being_read(const Job& job) const;
   bool follow_a_running_job(Job& job, std::size_t offered);
+  bool overfills_a_step_of_branches(const Job& job, std::size_t offered) const;
   void finish_reads();
   void stop_running(Job& job);
   void park_youngest();

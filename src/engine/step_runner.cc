@@ -82,8 +82,9 @@ void StepRunner::advance(std::span<const Share> shares, const StepLogits& logits
       continue;
     }
     try {
-      job->advance(job->wants_logits() ? logits[output++] : std::span<const float>());
-      status_->generated_tokens += job->wants_logits() ? 1 : 0;
+      job->advance(job->wants_logits() ? logits[output++] : std::span<const float>(),
+                   shares.size());
+      status_->generated_tokens += job->is_streaming() ? 1 : 0;
     } catch (const std::exception&) {
       job->fail(std::current_exception());
     }

@@ -23,6 +23,9 @@ struct CacheRequest {
   bool enabled = true;    // When off, it neither reads nor writes the cache.
   std::string salt = {};  // Requests share states only with those of the same salt.
   StateHints hints = {};
+  // For a branch of a fan-out: how many first tokens its siblings share, up to its whole prompt. A
+  // state is saved there, and none beyond.
+  std::optional<std::size_t> trunk = {};
 };
 
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #include "prefix/cache_visit.h"
 
 #include <algorithm>
+#include <limits>
 #include <utility>
 
 namespace cairn {
@@ -35,9 +36,17 @@ CacheVisit::CacheVisit(StateTiers& tiers, CacheRequest request)
   }
   if (is_enabled()) {
     plan_ = SavePlan(tiers.options().checkpoint_tokens);
+    if (request_.trunk) {
+      plan_.end_at_trunk(*request_.trunk);
+    }
   } else {
     report_.reason = MissReason::kDisabled;
   }
+}
+
+std::size_t CacheVisit::shares_with(const CacheVisit& other) const {
+  const bool related = is_enabled() && other.is_enabled() && salt() == other.salt();
+  return related ? request_.trunk.value_or(std::numeric_limits<std::size_t>::max()) : 0;
 }
 
 CacheVisit::Offer CacheVisit::look_up(std::span<const Token> tokens) const {
@@ -106,12 +115,12 @@ SequenceState CacheVisit::resume(Lookup found, std::span<const Token> tokens) {
   report_.reason = reason_for(found);
 
   const StateHints& hints = request_.hints;
-  const std::optional<std::size_t> junction = junction_of(found);
+  const std::optional<std::size_t> junction = request_.trunk ? std::nullopt : junction_of(found);
   plan_.add_prompt(tokens.size(), resumed, hints, junction);
   tiers_->count_lookup(report_, resumed, junction.has_value());
   const std::size_t last = tokens.size() - 1;
-  turn_ = tiers_->memory().begin_turn(salt(), tokens, resumed,
-                                      std::min(hints.turn_end.value_or(last), last));
+  turn_ = tiers_->memory().begin_turn(
+      salt(), tokens, resumed, request_.trunk ? 0 : std::min(hints.turn_end.value_or(last), last));
   if (hints.boundary && *hints.boundary <= resumed) {
     tiers_->memory().declare_boundary(salt(), tokens.first(*hints.boundary));
   }
@@ -150,7 +159,7 @@ void CacheVisit::save(SequenceState state, const PlannedSave& planned) {
 void CacheVisit::leave(SequenceState state) {
   reading_.reset();
   const std::size_t length = state.length();
-  if (turn_ && length > last_saved_ + 1) {
+  if (turn_ && length > last_saved_ + 1 && length <= request_.trunk.value_or(length)) {
     save(std::move(state), {length, StateRole::kOrdinary, SavePurpose::kReplay});
   }
 }

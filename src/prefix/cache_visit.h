@@ -29,9 +29,8 @@ class CacheVisit {
 
   bool is_enabled() const { return request_.enabled; }
   const std::string& salt() const { return request_.salt; }
-  bool may_share_with(const CacheVisit& other) const {
-    return is_enabled() && other.is_enabled() && salt() == other.salt();
-  }
+  // The most first tokens that it may leave a state of for `other`.
+  std::size_t shares_with(const CacheVisit& other) const;
 
   // Changes nothing.
   Offer look_up(std::span<const Token> tokens) const;

@@ -34,11 +34,16 @@ void SavePlan::add_prompt(std::size_t prompt_tokens, std::size_t resumed, const 
   }
   // The last token is always read, since its logits are not kept. A retry can make do with the end
   // of the turn if that is near.
-  if (const std::size_t length = prompt_tokens - 1; lies_ahead(length)) {
+  if (const std::size_t length = prompt_tokens - 1; lies_ahead(length) && !trunk_) {
     const bool is_spare =
         hints.turn_end && *hints.turn_end <= length && length <= *hints.turn_end + kNearTokens;
     add({length, is_spare ? StateRole::kHint : StateRole::kOrdinary, SavePurpose::kReplay});
   }
+}
+
+void SavePlan::end_at_trunk(std::size_t length) {
+  trunk_ = length;
+  add({length, StateRole::kOrdinary, SavePurpose::kJunction});
 }
 
 std::size_t SavePlan::add_junction(std::size_t length, std::size_t reached) {
@@ -64,6 +69,7 @@ std::size_t SavePlan::planned_up_to(std::size_t length) const {
 }
 
 std::vector<PlannedSave> SavePlan::due(std::size_t from, std::size_t to) const {
+  to = std::min(to, trunk_.value_or(to));
   std::vector<PlannedSave> saves;
   std::ranges::copy_if(saves_, std::back_inserter(saves), [&](const PlannedSave& save) {
     return save.length > from && save.length <= to;

@@ -26,6 +26,8 @@ class SavePlan {
   // Plans for a prompt that resumes after `resumed` tokens. Hints outside the rest are ignored.
   void add_prompt(std::size_t prompt_tokens, std::size_t resumed, const StateHints& hints,
                   std::optional<std::size_t> junction);
+  // Plans a state at the end of a fan-out's trunk, and drops all beyond it.
+  void end_at_trunk(std::size_t length);
   // Plans a state for a request that shares the first `length` tokens, unless one is planned just
   // short of that. Returns the length that will be saved.
   std::size_t add_junction(std::size_t length, std::size_t reached);
@@ -39,6 +41,7 @@ class SavePlan {
   std::size_t planned_up_to(std::size_t length) const;
 
   std::size_t checkpoint_tokens_;
+  std::optional<std::size_t> trunk_;
   std::vector<PlannedSave> saves_;  // Ascending, without the rolling checkpoints.
 };
 

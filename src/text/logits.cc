@@ -25,6 +25,15 @@ bool all_at_most(const float* block, float floor) {
   return count == kBlock;
 }
 
+// ln Σ exp(logit - highest), in doubles, so that every digit of the resulting floats is right.
+double log_sum_above(std::span<const float> logits, double highest) {
+  double sum = 0;
+  for (const float logit : logits) {
+    sum += std::exp(logit - highest);
+  }
+  return std::log(sum);
+}
+
 }  // namespace
 
 void check_logit(float logit) {
@@ -68,12 +77,7 @@ Logprobs compute_logprobs(std::span<const float> logits, Token chosen, std::size
   const double highest = result.top.at(0).score;
   result.top.resize(std::min(result.top.size(), top_count));
 
-  // In doubles, so that every digit of the resulting floats is right.
-  double sum = 0;
-  for (const float logit : logits) {
-    sum += std::exp(logit - highest);
-  }
-  const double log_sum = std::log(sum);
+  const double log_sum = log_sum_above(logits, highest);
   const auto to_logprob = [&](float logit) {
     return static_cast<float>(logit - highest - log_sum);
   };
@@ -82,6 +86,19 @@ Logprobs compute_logprobs(std::span<const float> logits, Token chosen, std::size
     entry.score = to_logprob(entry.score);
   }
   return result;
+}
+
+Scores read_scores(std::span<const float> logits, const Readout& readout) {
+  Scores scores;
+  for (const Token token : readout.tokens) {
+    check_logit(scores.logits.emplace_back(logits[static_cast<std::size_t>(token)]));
+  }
+  if (readout.full_vocabulary) {
+    const ScoredToken best = top_logits(logits, 1).at(0);
+    scores.best = best.token;
+    scores.log_total = best.score + log_sum_above(logits, best.score);
+  }
+  return scores;
 }
 
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -32,5 +33,23 @@ struct Logprobs {
 };
 
 Logprobs compute_logprobs(std::span<const float> logits, Token chosen, std::size_t top_count);
+
+// Which logits to read at the end of a prompt.
+struct Readout {
+  std::vector<Token> tokens;
+  bool full_vocabulary = false;  // Also what needs every logit, which costs the whole output layer.
+};
+
+struct Scores {
+  std::vector<float> logits;  // Of Readout::tokens.
+  // With full_vocabulary: ln Σ exp(logit), and the token with the highest logit.
+  std::optional<double> log_total = {};
+  std::optional<Token> best = {};
+
+  bool operator==(const Scores&) const = default;
+};
+
+// Without full_vocabulary it reads no other logit.
+Scores read_scores(std::span<const float> logits, const Readout& readout);
 
 }  // namespace cairn

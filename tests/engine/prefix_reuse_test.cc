@@ -122,6 +122,23 @@ TEST_F(PrefixReuseTest, ColdRequestsReadTheirSharedPrefixOnceAndLetOthersPass) {
   EXPECT_EQ(rows_run(), 400 + 100 + 1 + 1);
 }
 
+TEST_F(PrefixReuseTest, BranchesShareTheirTrunkFillWholeStepsAndLeaveNoStates) {
+  start({.parallel = 8, .step_rows = 350});
+  std::vector<Generation> branches;
+  for (const char question : std::string("abcdef")) {
+    const std::string prompt = text("sss") + std::string(60, 'q') + std::string(40, question);
+    Request request;
+    request.prompt.assign(prompt.begin(), prompt.end());
+    request.readout = {{question, question + 1}};
+    request.cache.trunk = 300;
+    branches.push_back(submit(std::move(request)));
+  }
+  run_until_idle();
+  EXPECT_EQ(backend.steps, (std::vector<Rows>{{350}, {50, 100, 100, 100}, {100, 100}}));
+  EXPECT_EQ(branches.back().finish().scores, (Scores{{0, 100}}));
+  EXPECT_EQ(scheduler->status().prefix.entries, 1);
+}
+
 TEST_F(PrefixReuseTest, ACancelledRequestLeavesItsProgressToTheNext) {
   start({.step_rows = 128});
   std::optional<Generation> leader = submit(text("sssa"), 1);

@@ -70,6 +70,10 @@ class SchedulerTest : public testing::Test {
     request.cache = std::move(cache);
     request.prompt.assign(prompt.begin(), prompt.end());
     request.max_tokens = max_tokens;
+    return submit(std::move(request));
+  }
+
+  Generation submit(Request request) {
     const auto channel = std::make_shared<AnswerChannel>();
     std::list<Job> job;
     job.emplace_back(std::move(request), tokenizer, kContext, channel);
