@@ -8,7 +8,9 @@
 
 #include "base/machine.h"
 #include "cli/cache_summary.h"
+#include "cli/memory_budget.h"
 #include "cli/table.h"
+#include "cpu/cpu_memory.h"
 
 namespace cairn {
 namespace {
@@ -25,10 +27,6 @@ double deviation(const std::vector<double>& samples) {
     squares += std::pow(sample - mean(samples), 2);
   }
   return std::sqrt(squares / std::max(1.0, static_cast<double>(samples.size()) - 1));
-}
-
-std::size_t thread_count(const ModelOptions& options) {
-  return options.cpu.threads > 0 ? options.cpu.threads : usable_cores();
 }
 
 struct Component {
@@ -67,7 +65,7 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                {"model_size", model.file.size_bytes()},
                {"n_batch", options.batch},
                {"n_ubatch", model.engine_options.step_rows},
-               {"n_threads", thread_count(options)},
+               {"n_threads", thread_count(options.cpu)},
                {"type_k", name_type(cache, Side::kKeys)},
                {"type_v", name_type(cache, Side::kValues)},
                {"kv_tail_tokens", cache.tail_tokens},
@@ -83,6 +81,12 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                {"samples_ts", result.tokens_per_second}};
   for (const Component& component : list_components(layout, result)) {
     json[component.field] = component.bytes;
+  }
+  if (result.peak_bytes) {
+    const MemoryBudget budget(options, model.file, model.program);
+    for (const MemoryPart& part : budget.parts(model.engine_options)) {
+      json[fmt::format("budget_{}_bytes", part.name)] = part.bytes;
+    }
   }
   return json;
 }
@@ -104,10 +108,16 @@ std::string to_markdown(const LoadedModel& model, const ModelOptions& options,
       rows.back().push_back(format_mib(component.bytes));
     }
   }
-  return fmt::format(
-      "{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n\n{}", model.program.architecture,
-      format_mib(model.file.size_bytes()), model.backend->description(), thread_count(options),
-      name_types(layout.settings()), describe_tail(model.program, layout), format_table(rows));
+  std::string memory;
+  if (results.front().peak_bytes) {
+    const MemoryBudget budget(options, model.file, model.program);
+    memory = fmt::format("memory: {}\n", budget.describe(model.engine_options));
+  }
+  return fmt::format("{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n{}\n{}",
+                     model.program.architecture, format_mib(model.file.size_bytes()),
+                     model.backend->description(), thread_count(options.cpu),
+                     name_types(layout.settings()), describe_tail(model.program, layout), memory,
+                     format_table(rows));
 }
 
 }  // namespace

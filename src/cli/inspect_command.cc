@@ -6,6 +6,7 @@
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
+#include "cli/memory_budget.h"
 #include "cli/table.h"
 #include "engine/cache_fit.h"
 
@@ -55,11 +56,24 @@ void print_weights(const ModelFile& file) {
   fmt::print("\n{}", format_table(rows));
 }
 
+void print_budget(const MemoryBudget& budget, const EngineOptions& plan) {
+  std::vector<std::vector<std::string>> rows = {{"memory, at most", "bytes", "size"}};
+  std::size_t total = 0;
+  for (const MemoryPart& part : budget.parts(plan)) {
+    rows.push_back(
+        {fmt::format("for {}", part.name), std::to_string(part.bytes), format_mib(part.bytes)});
+    total += part.bytes;
+  }
+  rows.push_back({"in all", std::to_string(total), format_mib(total)});
+  fmt::print("\n{}", format_table(rows));
+}
+
 void print_memory_plan(const Program& program, const EngineOptions& plan) {
   const CacheLayout layout = plan.layout(program.state);
   fmt::print("\nContext       {} tokens\n", plan.context);
   fmt::print("Cache         {}\n", name_types(layout.settings()));
   fmt::print("Tail          {}\n", describe_tail(program, layout));
+  fmt::print("Step          {} rows\n", plan.step_rows);
   fmt::print("Cache budget  {}, taken page by page\n", format_mib(plan.cache_bytes));
 
   const CacheBytes bytes = layout.components(plan.context);
@@ -111,6 +125,7 @@ void run_inspect(Arguments arguments) {
   const EngineOptions plan = plan_engine(options, file, program);
   print_architecture(file, program);
   print_weights(file);
+  print_budget(MemoryBudget(options, file, program), plan);
   print_memory_plan(program, plan);
   print_cache_types(program, plan);
 }

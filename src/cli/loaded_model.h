@@ -11,9 +11,8 @@
 
 namespace cairn {
 
-// What the flags and the machine's total memory allow for this model. If they ask for too much and
-// `options.fit` is on, the context shrinks unless -c set it, or else the cache's types do unless a
-// flag set them. Throws kOutOfMemory if that is not enough, and what CacheLayout does.
+// What the flags and the machine's total memory allow for this model; see MemoryBudget::fit. Throws
+// kOutOfMemory, and what CacheLayout does.
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
                           const Program& program);
 

@@ -76,10 +76,10 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
   flags.add({"-np,--parallel", "Requests that run at once; the others queue (default: 4)",
              "LLAMA_ARG_N_PARALLEL"},
             "N", count_or_default(options.parallel, 256));
-  flags.add({"--memory-budget",
-             "Memory for the weights and the cache, in MiB or as in 6G (default: 80% of all)",
-             "LLAMA_ARG_MEMORY_BUDGET"},
-            "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
+  flags.add(
+      {"--memory-budget", "Memory for the whole process, in MiB or as in 6G (default: 80% of all)",
+       "LLAMA_ARG_MEMORY_BUDGET"},
+      "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
   flags.add_switch({"-fit,--fit",
                     "on or off: choose the context or the cache's types to fit in memory, where "
                     "no flag sets them (default: on)",

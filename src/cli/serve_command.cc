@@ -11,6 +11,7 @@
 #include "cli/foreign_flags.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
+#include "cli/memory_budget.h"
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/http_server.h"
@@ -130,6 +131,9 @@ void run_serve(Arguments arguments) {
                model.backend->description(), model.engine_options.context,
                model.engine_options.parallel);
   log_cache(model.program, model.cache_layout());
+  spdlog::info(
+      "memory: {}",
+      MemoryBudget(options.model, model.file, model.program).describe(model.engine_options));
 
   StopSignal stop({SIGINT, SIGTERM});
   const std::string url = server.url();

@@ -13,6 +13,29 @@ constexpr std::size_t kBalancedBlocks = 4;
 // Room for results, in blocks a thread: the totals, and both kinds of at least one page.
 constexpr std::size_t kResultBlocks = 3 * kBalancedBlocks;
 
+// The largest of each size among a program's attention ops.
+struct Extents {
+  explicit Extents(const Program& program) {
+    for (const Op& any : program.ops) {
+      if (const auto* op = std::get_if<op::Attention>(&any)) {
+        queries = std::max({queries, kBlockQueries, op->heads / op->kv.heads});
+        kv_heads = std::max(kv_heads, op->kv.heads);
+        stride = std::max(stride, padded_head_size(op->kv.head_size));
+      }
+    }
+  }
+
+  std::size_t results(std::size_t threads) const { return threads * kResultBlocks * queries; }
+  std::size_t value_bytes(std::size_t threads) const {
+    return results(threads) * stride * sizeof(float);
+  }
+  std::size_t visit_bytes() const { return queries * sizeof(PageQuery); }
+
+  std::size_t queries = 0;  // In a block.
+  std::size_t kv_heads = 0;
+  std::size_t stride = 0;  // Between the values of two results.
+};
+
 void clear(PartialAttention* results, std::size_t count) {
   for (PartialAttention& result : std::span(results, count)) {
     result.weight = 0;
@@ -32,20 +55,25 @@ const std::byte* AttentionRunner::Block::first_read(std::size_t page) const {
 
 AttentionRunner::AttentionRunner(const Program& program, Workspace& workspace)
     : workspace_(&workspace), writer_(program, workspace) {
-  std::size_t stride = 0;
-  for (const Op& any : program.ops) {
-    if (const auto* op = std::get_if<op::Attention>(&any)) {
-      most_queries_ = std::max({most_queries_, kBlockQueries, op->heads / op->kv.heads});
-      most_kv_heads_ = std::max(most_kv_heads_, op->kv.heads);
-      stride = std::max(stride, padded_head_size(op->kv.head_size));
-    }
-  }
-  results_.resize(workspace.threads.size() * kResultBlocks * most_queries_);
-  result_values_.reserve(results_.size() * stride * sizeof(float));
+  const Extents most(program);
+  const std::size_t threads = workspace.threads.size();
+  most_queries_ = most.queries;
+  most_kv_heads_ = most.kv_heads;
+  results_.resize(most.results(threads));
+  result_values_.reserve(most.value_bytes(threads));
   for (std::size_t index = 0; index < results_.size(); ++index) {
-    results_[index].values = result_values_.as<float>() + index * stride;
+    results_[index].values = result_values_.as<float>() + index * most.stride;
   }
-  visits_.reserve(workspace.threads.size(), most_queries_ * sizeof(PageQuery));
+  visits_.reserve(threads, most.visit_bytes());
+}
+
+std::size_t AttentionRunner::scratch_bytes(const Program& program, std::size_t threads,
+                                           std::size_t rows) {
+  const Extents most(program);
+  return most.results(threads) * sizeof(PartialAttention) +
+         mapped_bytes(most.value_bytes(threads)) +
+         ThreadScratch::bytes_for(threads, most.visit_bytes()) +
+         rows * most.kv_heads * sizeof(Block) + CacheWriter::scratch_bytes(program, threads, rows);
 }
 
 void AttentionRunner::begin(const Step& step) {

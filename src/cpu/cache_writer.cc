@@ -7,20 +7,43 @@
 #include "kv/published_kvarn.h"
 
 namespace cairn {
+namespace {
 
-CacheWriter::CacheWriter(const Program& program, Workspace& workspace)
-    : program_(&program), workspace_(&workspace), turns_(program.ropes.size()) {
+std::size_t seal_bytes(const Program& program) {
   std::size_t bytes = kSealScratchBytes;
   for (const KvShape& layer : program.state.kv_layers) {
     bytes = std::max(bytes, layer.head_size * sizeof(float));
   }
-  scratch_.reserve(workspace.threads.size(), bytes);
+  return bytes;
+}
+
+std::size_t turn_bytes(const Rope& rope, std::size_t rows) {
+  return rows * 2 * rope.frequencies.size() * sizeof(float);
+}
+
+}  // namespace
+
+CacheWriter::CacheWriter(const Program& program, Workspace& workspace)
+    : program_(&program), workspace_(&workspace), turns_(program.ropes.size()) {
+  scratch_.reserve(workspace.threads.size(), seal_bytes(program));
+}
+
+std::size_t CacheWriter::scratch_bytes(const Program& program, std::size_t threads,
+                                       std::size_t rows) {
+  std::size_t bytes = ThreadScratch::bytes_for(threads, seal_bytes(program)) +
+                      rows * (sizeof(Run) + sizeof(FullPage));
+  for (const Rope& rope : program.ropes) {
+    bytes += mapped_bytes(turn_bytes(rope, rows));
+  }
+  return bytes;
 }
 
 void CacheWriter::begin(const Step& step) {
   compute_turns(step);
   runs_.clear();
   full_pages_.clear();
+  runs_.reserve(step.tokens().size());
+  full_pages_.reserve(step.tokens().size());
   for (const Step::Span& span : step.spans()) {
     const std::size_t length = span.first_position + span.rows;
     for (std::size_t position = span.first_position; position < length;) {
@@ -41,7 +64,7 @@ void CacheWriter::compute_turns(const Step& step) {
   for (std::size_t index = 0; index < turns_.size(); ++index) {
     const Rope& rope = program_->ropes[index];
     const std::size_t pairs = rope.frequencies.size();
-    turns_[index].reserve(step.tokens().size() * 2 * pairs * sizeof(float));
+    turns_[index].reserve(turn_bytes(rope, step.tokens().size()));
     auto* turns = turns_[index].as<float>();
     for (const Step::Span& span : step.spans()) {
       for (std::size_t row = 0; row < span.rows; ++row, turns += 2 * pairs) {

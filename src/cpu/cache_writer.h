@@ -16,6 +16,8 @@ class CacheWriter {
  public:
   CacheWriter(const Program& program, Workspace& workspace);
 
+  static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
+
   // Prepares for every attention op of `step`.
   void begin(const Step& step);
   void run(const op::Attention& op, const CacheLayout& layout);

@@ -4,8 +4,8 @@
 #include <variant>
 
 #include "base/error.h"
-#include "base/machine.h"
 #include "cpu/attention.h"
+#include "cpu/cpu_memory.h"
 #include "cpu/delta_net.h"
 #include "cpu/linear.h"
 #include "cpu/workspace.h"
@@ -38,10 +38,7 @@ class CpuBackend final : public Backend {
   // Takes all the memory that the step needs, so that no op fails with state half advanced.
   void reserve(const Step& step) {
     space_.rows = step.tokens().size();
-    for (std::size_t index = 0; index < program().widths.size(); ++index) {
-      const bool is_logits = index == program().logits.index;
-      space_.reserve({index}, is_logits ? step.output_rows().size() : space_.rows);
-    }
+    space_.reserve(space_.rows, step.output_rows().size());
     linear_.reserve(space_.rows);
     delta_net_.reserve(space_.rows);
     attention_.begin(step);
@@ -101,7 +98,7 @@ std::vector<std::string> cpu_instruction_sets() {
 
 std::unique_ptr<Backend> make_cpu_backend(const Program& program, const CpuOptions& options) {
   return std::make_unique<CpuBackend>(program, find_kernels(options.instruction_set),
-                                      options.threads > 0 ? options.threads : usable_cores());
+                                      thread_count(options));
 }
 
 }  // namespace cairn

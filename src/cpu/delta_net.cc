@@ -12,20 +12,39 @@ float softplus(float x) {
   return x > 20 ? x : std::log1p(std::exp(x));
 }
 
+std::size_t most_channels(const Program& program) {
+  std::size_t channels = 0;
+  for (const Op& any : program.ops) {
+    if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
+      channels = std::max(channels, net->channels());
+    }
+  }
+  return channels;
+}
+
+std::size_t convolved_bytes(std::size_t channels, std::size_t rows) {
+  return rows * channels * sizeof(float);
+}
+
+// A decay and a rate for each row.
+std::size_t gate_bytes(std::size_t rows) {
+  return 2 * rows * sizeof(float);
+}
+
 }  // namespace
 
 DeltaNetRunner::DeltaNetRunner(const Program& program, Workspace& workspace)
-    : workspace_(&workspace) {
-  for (const Op& any : program.ops) {
-    if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
-      most_channels_ = std::max(most_channels_, net->channels());
-    }
-  }
+    : workspace_(&workspace), most_channels_(most_channels(program)) {}
+
+std::size_t DeltaNetRunner::scratch_bytes(const Program& program, std::size_t threads,
+                                          std::size_t rows) {
+  return mapped_bytes(convolved_bytes(most_channels(program), rows)) +
+         ThreadScratch::bytes_for(threads, gate_bytes(rows));
 }
 
 void DeltaNetRunner::reserve(std::size_t rows) {
-  convolved_.reserve(rows * most_channels_ * sizeof(float));
-  gates_.reserve(workspace_->threads.size(), 2 * rows * sizeof(float));
+  convolved_.reserve(convolved_bytes(most_channels_, rows));
+  gates_.reserve(workspace_->threads.size(), gate_bytes(rows));
 }
 
 float* DeltaNetRunner::convolved(const op::DeltaNet& op, const Step::Stretch& stretch,

@@ -14,6 +14,8 @@ class DeltaNetRunner {
  public:
   DeltaNetRunner(const Program& program, Workspace& workspace);
 
+  static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
+
   void reserve(std::size_t rows);
   void run(const op::DeltaNet& op, const Step& step);
 
@@ -26,7 +28,7 @@ class DeltaNetRunner {
                std::size_t value_head, std::size_t thread) const;
 
   Workspace* workspace_;
-  std::size_t most_channels_ = 0;
+  std::size_t most_channels_;
   Buffer convolved_;  // [head][row][channel]
   ThreadScratch gates_;
 };

@@ -21,6 +21,24 @@ std::vector<const Tensor*> matrices_of(const Program& program) {
   return tensors;
 }
 
+std::size_t widest_input(const Program& program) {
+  std::size_t columns = 0;
+  for (const Tensor* tensor : matrices_of(program)) {
+    columns = std::max(columns, tensor->columns());
+  }
+  return columns;
+}
+
+constexpr std::array kRoundedFormats = {InputFormat::kSmallBlocks, InputFormat::kSuperBlocks};
+
+std::size_t input_bytes(std::size_t columns, std::size_t rows) {
+  return (divide_up(columns, kChunkColumns) * rows + kSpareTokens) * sizeof(InputChunk);
+}
+
+std::size_t output_bytes(std::size_t rows) {
+  return (rows + kSpareTokens) * kTileRows * sizeof(float);
+}
+
 std::size_t tile_rows(const Matrix& matrix, std::size_t tile) {
   return std::min(kTileRows, matrix.tensor->rows() - tile * kTileRows);
 }
@@ -32,20 +50,30 @@ std::size_t index_of(InputFormat format) {
 }  // namespace
 
 LinearRunner::LinearRunner(const Program& program, Workspace& workspace)
-    : workspace_(&workspace), weights_(matrices_of(program), workspace.kernels, workspace.threads) {
-  for (const Tensor* tensor : matrices_of(program)) {
-    widest_input_ = std::max(widest_input_, tensor->columns());
-  }
+    : workspace_(&workspace),
+      weights_(matrices_of(program), workspace.kernels, workspace.threads),
+      widest_input_(widest_input(program)) {
   scratch_.reserve(workspace.threads.size(), kMatmulScratchBytes);
 }
 
+std::size_t LinearRunner::weight_bytes(const Program& program, const Kernels& kernels) {
+  return PackedWeights::resident_bytes(matrices_of(program), kernels);
+}
+
+std::size_t LinearRunner::scratch_bytes(const Program& program, std::size_t threads,
+                                        std::size_t rows) {
+  return ThreadScratch::bytes_for(threads, kMatmulScratchBytes) +
+         kRoundedFormats.size() * mapped_bytes(input_bytes(widest_input(program), rows)) +
+         std::tuple_size_v<decltype(outputs_)> *
+             ThreadScratch::bytes_for(threads, output_bytes(rows));
+}
+
 void LinearRunner::reserve(std::size_t rows) {
-  const std::size_t chunks = divide_up(widest_input_, kChunkColumns) * rows + kSpareTokens;
-  for (const InputFormat format : {InputFormat::kSmallBlocks, InputFormat::kSuperBlocks}) {
-    inputs_[index_of(format)].reserve(chunks * sizeof(InputChunk));
+  for (const InputFormat format : kRoundedFormats) {
+    inputs_[index_of(format)].reserve(input_bytes(widest_input_, rows));
   }
   for (ThreadScratch& output : outputs_) {
-    output.reserve(workspace_->threads.size(), (rows + kSpareTokens) * kTileRows * sizeof(float));
+    output.reserve(workspace_->threads.size(), output_bytes(rows));
   }
 }
 

@@ -16,6 +16,9 @@ class LinearRunner {
   // Repacks the program's matrices.
   LinearRunner(const Program& program, Workspace& workspace);
 
+  static std::size_t weight_bytes(const Program& program, const Kernels& kernels);
+  static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
+
   void reserve(std::size_t rows);
   void run(const op::Linear& op);
   void run(const op::GatedLinear& op);
@@ -29,7 +32,7 @@ class LinearRunner {
 
   Workspace* workspace_;
   PackedWeights weights_;
-  std::size_t widest_input_ = 0;
+  std::size_t widest_input_;
   std::array<Buffer, 3> inputs_;  // By InputFormat.
   ThreadScratch scratch_;
   std::array<ThreadScratch, 2> outputs_;

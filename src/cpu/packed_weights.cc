@@ -36,6 +36,16 @@ void pack(const Matrix& matrix, std::byte* packed, ThreadPool& threads) {
 
 }  // namespace
 
+std::size_t PackedWeights::resident_bytes(std::span<const Tensor* const> tensors,
+                                          const Kernels& kernels) {
+  std::size_t total = 0;
+  for (const Tensor* tensor : tensors) {
+    const MatmulKernel& kernel = kernels.matmul(tensor->type);
+    total += kernel.pack == nullptr ? tensor->bytes.size() : packed_bytes(*tensor, kernel);
+  }
+  return total;
+}
+
 PackedWeights::PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels,
                              ThreadPool& threads) {
   std::size_t total = 0;

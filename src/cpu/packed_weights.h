@@ -28,6 +28,9 @@ class PackedWeights {
   PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels,
                 ThreadPool& threads);
 
+  // The packed copies, and the matrices that are read in place.
+  static std::size_t resident_bytes(std::span<const Tensor* const> tensors, const Kernels& kernels);
+
   const Matrix& operator[](const Tensor* tensor) const { return matrices_.at(tensor); }
 
  private:

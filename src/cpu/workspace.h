@@ -1,5 +1,7 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstddef>
 #include <vector>
@@ -11,21 +13,35 @@
 
 namespace cairn {
 
+// What a Buffer of `bytes` takes from the system.
+inline std::size_t mapped_bytes(std::size_t bytes) {
+  return round_up(bytes, static_cast<std::size_t>(getpagesize()));
+}
+
 // What the ops of one CPU back end share: threads, kernels and the running step's activations.
 class Workspace {
  public:
   Workspace(const Program& program, const Kernels& chosen, std::size_t thread_count)
       : kernels(chosen),
         threads(thread_count),
-        widths_(program.widths),
+        program_(&program),
         values_(program.widths.size()) {}
 
-  std::size_t width(Value value) const { return widths_[value.index]; }
+  std::size_t width(Value value) const { return program_->widths[value.index]; }
   float* row(Value value, std::size_t index) const {
     return values_[value.index].as<float>() + index * width(value);
   }
-  void reserve(Value value, std::size_t row_count) {
-    values_[value.index].reserve(row_count * width(value) * sizeof(float));
+
+  // Makes room for a step of `row_count` rows, of which `outputs` need logits.
+  void reserve(std::size_t row_count, std::size_t outputs) {
+    for (std::size_t index = 0; index < values_.size(); ++index) {
+      values_[index].reserve(value_bytes(*program_, {index}, row_count, outputs));
+    }
+  }
+  static std::size_t value_bytes(const Program& program, Value value, std::size_t row_count,
+                                 std::size_t outputs) {
+    const bool is_logits = value.index == program.logits.index;
+    return (is_logits ? outputs : row_count) * program.widths[value.index] * sizeof(float);
   }
 
   // Calls body(row, thread) for each row, in runs long enough to be worth a task.
@@ -44,15 +60,19 @@ class Workspace {
   std::size_t rows = 0;  // That the next op works on.
 
  private:
-  std::vector<std::size_t> widths_;
+  const Program* program_;
   std::vector<Buffer> values_;
 };
 
 // An equal piece of scratch memory for each thread, aligned to a cache line.
 class ThreadScratch {
  public:
+  static std::size_t bytes_for(std::size_t threads, std::size_t bytes) {
+    return mapped_bytes(threads * round_up(bytes, kAlignment));
+  }
+
   void reserve(std::size_t threads, std::size_t bytes) {
-    const std::size_t stride = std::max(stride_, round_up(bytes, 64));
+    const std::size_t stride = std::max(stride_, round_up(bytes, kAlignment));
     buffer_.reserve(threads * stride);
     stride_ = stride;
   }
@@ -63,6 +83,8 @@ class ThreadScratch {
   }
 
  private:
+  static constexpr std::size_t kAlignment = 64;
+
   Buffer buffer_;
   std::size_t stride_ = 0;
 };

@@ -46,12 +46,15 @@ TEST_F(Machine, ObeysTheLimitsOfAnyEnclosingControlGroup) {
 }
 
 TEST_F(Machine, ObeysVersion1ControlGroups) {
-  write("proc/self/cgroup", "4:cpu,cpuacct:/box\n");
+  write("proc/self/cgroup", "4:cpu,cpuacct:/box\n3:memory:/box\n");
+  // A container sees its own group at the top, whatever the path says.
+  write("sys/fs/cgroup/memory/memory.limit_in_bytes", "2097152\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_quota_us", "-1\n");
   write("sys/fs/cgroup/cpu,cpuacct/cpu.cfs_period_us", "100000\n");
   write("sys/fs/cgroup/cpu,cpuacct/box/cpu.cfs_quota_us", "200000\n");
   write("sys/fs/cgroup/cpu,cpuacct/box/cpu.cfs_period_us", "100000\n");
   EXPECT_EQ(usable_cores(cpus, root.path()), 2);
+  EXPECT_EQ(usable_memory_bytes(root.path()), 2097152);
 }
 
 }  // namespace

@@ -22,7 +22,18 @@ def inspected(result, heading):
 
 
 def budget(model, cache_bytes):
+    """A budget that has nothing for scratch or the process."""
     return "--memory-budget", f"{model.stat().st_size + cache_bytes}B"
+
+
+def beside_cache(cairn, model, *flags):
+    plan = cairn("inspect", "-m", model, *flags)
+    return int(inspected(plan, "in all")) - int(inspected(plan, "for cache"))
+
+
+def whole_budget(cairn, model, cache_bytes):
+    """Flags that leave exactly so much for the cache, with a step that cannot shrink."""
+    return "-ub", 64, "--memory-budget", f"{beside_cache(cairn, model, '-ub', 64) + cache_bytes}B"
 
 
 def bench(cairn, model, *flags):
@@ -92,7 +103,7 @@ def test_a_plan_sets_each_layer_and_must_suit_the_model(cairn, wide, tmp_path):
 
 
 def test_without_a_context_the_types_stay_and_the_context_shrinks(cairn, wide):
-    arguments = ("inspect", "-m", wide, *budget(wide, 12 * EXACT_PAGE))
+    arguments = ("inspect", "-m", wide, *whole_budget(cairn, wide, 12 * EXACT_PAGE))
     plain, small = cairn(*arguments), cairn(*arguments, *KVARN4)
     assert (inspected(plain, "Cache"), inspected(plain, "Context")) == ("f16", "1536 tokens")
     promised = re.search(r"\| kvarn4 .* (\d+) \|\n", plain.stdout)[1]
@@ -105,7 +116,8 @@ def test_without_a_context_the_types_stay_and_the_context_shrinks(cairn, wide):
     [(256, "f16", 0), (255, "kvarn8", 1024), (145, "kvarn8", 128), (130, "kvarn8/kvarn6", 128)],
 )
 def test_a_long_context_gets_the_most_accurate_cache_that_holds_it(cairn, wide, pages, cache, tail):
-    result = cairn("inspect", "-m", wide, "-c", 32768, *budget(wide, pages * EXACT_PAGE))
+    flags = whole_budget(cairn, wide, pages * EXACT_PAGE)
+    result = cairn("inspect", "-m", wide, "-c", 32768, *flags)
     assert (inspected(result, "Cache"), inspected(result, "Context")) == (cache, "32768 tokens")
     assert f" {tail} effective" in inspected(result, "Tail")
     assert (f"the cache is {cache} with a tail of {tail}" in result.stderr) == (cache != "f16")
@@ -121,6 +133,45 @@ def test_both_remedies_for_a_context_that_does_not_fit_work(cairn, wide, pages, 
     assert cairn(*arguments, "--memory-budget", mib).returncode == 0
     assert cairn(*arguments, "-c", tokens).returncode == 0
     assert cairn(*arguments, "-c", int(tokens) + 1).returncode == 1
+
+
+def test_the_step_shrinks_before_the_cache_does(cairn, wide):
+    size = beside_cache(cairn, wide, "-ub", 128) + 256 * EXACT_PAGE
+    result = cairn("inspect", "-m", wide, "-c", 32768, "--memory-budget", f"{size}B")
+    assert (inspected(result, "Cache"), inspected(result, "Step")) == ("f16", "128 rows")
+    assert int(inspected(result, "in all")) == size
+    assert "--memory-budget" not in result.stderr
+
+
+def test_a_context_that_shrinks_anyway_keeps_a_step_that_costs_it_little(cairn, generated_model):
+    model = generated_model("tiny-large-state")
+    step = beside_cache(cairn, model) - beside_cache(cairn, model, "-ub", 256)
+    flags = ("--rope-scaling", "linear", "--rope-scale", 64)
+    for cache_bytes, rows in [(40 * step, "512 rows"), (20 * step, "256 rows")]:
+        size = beside_cache(cairn, model) + cache_bytes
+        result = cairn("inspect", "-m", model, *flags, "--memory-budget", f"{size}B")
+        assert "the context is" in result.stderr
+        assert inspected(result, "Step") == rows
+
+
+@pytest.mark.parametrize(
+    ("flags", "cache", "context"),
+    [
+        (("-c", 4096, "-ctk", "f16"), "f16", 4096),
+        (("-c", 4096), "kvarn2", 4096),
+        ((), "f16", 512),
+    ],
+)
+def test_a_budget_for_only_the_file_and_one_context_warns_and_starts(
+    cairn, wide, flags, cache, context
+):
+    arguments = ("inspect", "-m", wide, *flags, *budget(wide, 32 * EXACT_PAGE))
+    result = cairn(*arguments)
+    assert (inspected(result, "Cache"), inspected(result, "Step")) == (cache, "64 rows")
+    assert inspected(result, "Context") == f"{context} tokens"
+    assert inspected(result, "for cache") == inspected(result, "peak, at most")
+    mib = re.search(r"may reach (\d+) MiB", result.stderr)[1]
+    assert "may reach" not in cairn(*arguments, "--memory-budget", mib).stderr
 
 
 def test_bench_never_fits(cairn, wide):
@@ -144,6 +195,7 @@ def test_the_components_add_up_to_what_was_allocated(cairn, generated_model, sha
     for row in rows:
         assert sum(row[f"kv_{name}_bytes"] for name in COMPONENTS) == row["kv_resident_bytes"]
         assert row["kv_resident_bytes"] + row["kv_transient_bytes"] == row["kv_peak_bytes"]
+        assert row["budget_cache_bytes"] > row["budget_scratch_bytes"] > 0
         assert (row["kv_recurrent_bytes"] > 0) == (shape == "tiny-qwen35")
 
 

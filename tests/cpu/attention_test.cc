@@ -61,9 +61,9 @@ class AttentionRun {
     Workspace space(program, kernels, 1);
     std::mt19937 random(1);
     std::normal_distribution<float> normal;
-    for (std::size_t index = 0; index < 4; ++index) {
-      space.reserve({index}, kTokens);
-      for (std::size_t token = 0; token < kTokens && index < 3; ++token) {
+    space.reserve(kTokens, kTokens);
+    for (std::size_t index = 0; index < 3; ++index) {
+      for (std::size_t token = 0; token < kTokens; ++token) {
         float* row = space.row({index}, token);
         const float spread = index == 2 ? std::exp(normal(random) / 2) : 1;
         for (std::size_t channel = 0; channel < space.width({index}); ++channel) {

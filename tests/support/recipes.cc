@@ -34,6 +34,18 @@ ModelRecipe tiny_long_hybrid() {
   return recipe;
 }
 
+// A hybrid whose cache and recurrent state are large beside its weights and arithmetic.
+ModelRecipe tiny_large_state() {
+  ModelRecipe recipe = tiny_recipe("qwen35");
+  recipe.width = 32;
+  recipe.heads = 8;
+  recipe.kv_heads = 8;
+  recipe.head_size = 128;
+  recipe.delta_value_heads = 4;
+  recipe.delta_head_size = 128;
+  return recipe;
+}
+
 ModelRecipe qwen3_0_6b() {
   ModelRecipe recipe;
   recipe.architecture = "qwen3";
@@ -109,6 +121,9 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-long-hybrid") {
     return tiny_long_hybrid();
   }
+  if (shape == "tiny-large-state") {
+    return tiny_large_state();
+  }
   if (shape.starts_with(kTiny)) {
     return tiny_recipe(shape.substr(kTiny.size()));
   }
@@ -120,7 +135,7 @@ ModelRecipe named_recipe(std::string_view shape) {
   }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
-       "tiny-long-hybrid, qwen3-0.6b or qwen3.5-0.8b",
+       "tiny-long-hybrid, tiny-large-state, qwen3-0.6b or qwen3.5-0.8b",
        shape);
 }
 

@@ -1,0 +1,186 @@
+#include "cli/memory_budget.h"
+
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "base/arithmetic.h"
+#include "base/machine.h"
+#include "cli/cache_summary.h"
+#include "cli/process_memory.h"
+#include "cli/table.h"
+#include "cpu/cpu_memory.h"
+#include "engine/cache_fit.h"
+
+namespace cairn {
+namespace {
+
+// A shorter step saves little more, and reads the weights too often for a prompt.
+constexpr std::size_t kLeastStepRows = 64;
+// A context that has to shrink anyway is worth a shorter step only while that adds this share.
+constexpr std::size_t kWorthwhileShare = 16;
+// A server with less would start only to refuse every request.
+constexpr std::size_t kLeastContext = 512;
+
+std::size_t left_of(std::size_t budget, std::size_t spent) {
+  return budget - std::min(budget, spent);
+}
+
+}  // namespace
+
+MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
+                           const Program& program)
+    : options_(&options),
+      program_(&program),
+      file_bytes_(file.size_bytes()),
+      weight_bytes_(cpu_weight_bytes(program, options.cpu)),
+      vocabulary_bytes_(vocabulary_bytes(file.metadata())),
+      cpu_{thread_count(options.cpu), options.cpu.instruction_set},
+      budget_(options.memory_budget.value_or(usable_memory_bytes() / 5 * 4)),
+      // A model that outgrows the default budget may still run, so it is left to try.
+      least_room_(options.memory_budget ? 0 : usable_memory_bytes() / 10) {}
+
+std::vector<MemoryPart> MemoryBudget::parts(const EngineOptions& plan) const {
+  const std::size_t running = std::min(plan.parallel, plan.step_rows);
+  return {{"weights", weight_bytes_},
+          {"scratch", cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running)},
+          {"vocabulary", vocabulary_bytes_},
+          {"requests", running * request_bytes(program_->vocabulary_size)},
+          {"process", process_bytes(cpu_.threads)},
+          {"cache", plan.cache_bytes}};
+}
+
+std::string MemoryBudget::describe(const EngineOptions& plan) const {
+  std::vector<std::string> words;
+  for (const MemoryPart& part : parts(plan)) {
+    words.push_back(fmt::format("{} {}", part.name, format_mib(part.bytes)));
+  }
+  return fmt::to_string(fmt::join(words, ", "));
+}
+
+std::size_t MemoryBudget::bytes_beside_cache(const EngineOptions& plan) const {
+  std::size_t bytes = 0;
+  for (const MemoryPart& part : parts(plan)) {
+    bytes += part.bytes;
+  }
+  return bytes - plan.cache_bytes;
+}
+
+std::size_t MemoryBudget::cache_room(const EngineOptions& plan) const {
+  return std::max(left_of(budget_, bytes_beside_cache(plan)), least_room_);
+}
+
+std::size_t MemoryBudget::mib_needed(const EngineOptions& plan) const {
+  return divide_up(bytes_beside_cache(plan) + plan.bytes_needed(program_->state), kMiB);
+}
+
+// Its `cache_bytes` is the most with which a start is allowed, over the budget if need be.
+EngineOptions MemoryBudget::with_least_step(EngineOptions plan) const {
+  if (options_->fit) {
+    plan.step_rows = std::min(plan.step_rows, std::max(kLeastStepRows, plan.parallel));
+  }
+  plan.cache_bytes = std::max(cache_room(plan), left_of(budget_, file_bytes_));
+  return plan;
+}
+
+// Halves the step until the context fits. If it never does, `plan` stays as it was.
+bool MemoryBudget::fit_step(EngineOptions& plan) const {
+  const std::size_t least = with_least_step(plan).step_rows;
+  for (EngineOptions trial = plan;; trial.step_rows = std::max(least, trial.step_rows / 2)) {
+    trial.cache_bytes = cache_room(trial);
+    if (trial.bytes_needed(program_->state) <= trial.cache_bytes) {
+      plan = trial;
+      return true;
+    }
+    if (trial.step_rows == least) {
+      return false;
+    }
+  }
+}
+
+void MemoryBudget::overspend(EngineOptions& plan) const {
+  plan.cache_bytes = plan.bytes_needed(program_->state);
+  spdlog::warn(
+      "--memory-budget holds the weights and {} tokens of {} but not the rest of the process, "
+      "which may reach {} MiB in all; raise it to that",
+      plan.context, name_types(plan.cache), mib_needed(plan));
+}
+
+void MemoryBudget::cap_context(EngineOptions& plan) const {
+  EngineOptions least = with_least_step(plan);
+  const std::size_t most_room = cache_room(least);
+  while (cache_room(plan) < most_room - most_room / kWorthwhileShare) {
+    plan.step_rows = std::max(least.step_rows, plan.step_rows / 2);
+  }
+  plan.cache_bytes = cache_room(plan);
+  plan.context = context_that_fits(program_->state, plan);
+  if (plan.context < kLeastContext) {
+    least.context = std::min(least.context, kLeastContext);
+    least.context = context_that_fits(program_->state, least);
+    if (least.context == 0) {
+      least.context = 1;
+      fail(ErrorCode::kOutOfMemory,
+           "this model needs at least {} MiB; raise --memory-budget or use a smaller model",
+           mib_needed(least));
+    }
+    plan = least;
+    if (!fit_step(plan)) {
+      overspend(plan);
+    }
+  }
+  spdlog::info("the context is {} of the model's {} tokens, to fit in memory", plan.context,
+               program_->trained_context);
+}
+
+// Takes the first of `choices` that holds the context, or else the smallest.
+void MemoryBudget::choose_cache(const std::vector<CacheSettings>& choices,
+                                EngineOptions& plan) const {
+  const StateShape& shape = program_->state;
+  const std::size_t mib_as_asked = mib_needed(plan);
+  EngineOptions trial = with_least_step(plan);
+  EngineOptions smallest = trial;
+  std::size_t longest = 0;
+  for (const CacheSettings& choice : choices) {
+    plan.cache = choice;
+    if (fit_step(plan)) {
+      spdlog::warn(
+          "-c {} needs --memory-budget {} in f16, so the cache is {} with a tail of {}, the most "
+          "accurate that fits",
+          plan.context, mib_as_asked, name_types(choice), choice.tail_tokens);
+      return;
+    }
+    trial.cache = choice;
+    longest = std::max(longest, context_that_fits(shape, trial));
+    if (trial.bytes_needed(shape) < smallest.bytes_needed(shape)) {
+      smallest = trial;
+    }
+  }
+  plan = smallest;
+  if (plan.bytes_needed(shape) > plan.cache_bytes) {
+    fail(ErrorCode::kOutOfMemory,
+         "a context of {} tokens does not fit in memory with {}, {}; raise --memory-budget to {}{}",
+         plan.context, choices.size() > 1 ? "even the smallest cache" : "this cache",
+         name_types(plan.cache), mib_needed(plan),
+         longest > 0 ? fmt::format(", or use at most {} tokens", longest) : "");
+  }
+  overspend(plan);
+}
+
+void MemoryBudget::fit(EngineOptions& plan) const {
+  const std::size_t rows_asked = plan.step_rows;
+  if (!fit_step(plan)) {
+    if (options_->fit && options_->context == 0) {
+      cap_context(plan);
+    } else if (options_->fit && !options_->cache_given) {
+      choose_cache(fit_ladder(program_->state), plan);
+    } else {
+      choose_cache({options_->cache}, plan);
+    }
+  }
+  if (plan.step_rows < rows_asked) {
+    spdlog::info("a step is {} of {} rows, to fit in memory", plan.step_rows, rows_asked);
+  }
+}
+
+}  // namespace cairn

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstddef>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "cli/model_flags.h"
+#include "engine/engine_options.h"
+#include "program/program.h"
+#include "weights/model_file.h"
+
+namespace cairn {
+
+// One use of a process's resident memory, at its largest.
+struct MemoryPart {
+  std::string_view name;
+  std::size_t bytes = 0;
+};
+
+// Divides --memory-budget. The cache gets what the other parts leave, and those are computed from
+// the model and the flags, so a restart chooses the same. It borrows its arguments.
+class MemoryBudget {
+ public:
+  MemoryBudget(const ModelOptions& options, const ModelFile& file, const Program& program);
+
+  // Sets `plan.cache_bytes`. Where the flags allow, it shrinks the step, and then the context or
+  // the cache's types, until one full sequence fits. If only the model file and that sequence do,
+  // it warns and plans for no more cache than that. Otherwise it throws kOutOfMemory.
+  void fit(EngineOptions& plan) const;
+
+  // The cache is the last.
+  std::vector<MemoryPart> parts(const EngineOptions& plan) const;
+  // Such as "weights 372.7 MiB, scratch 29.0 MiB, ...".
+  std::string describe(const EngineOptions& plan) const;
+
+ private:
+  std::size_t bytes_beside_cache(const EngineOptions& plan) const;
+  std::size_t cache_room(const EngineOptions& plan) const;
+  std::size_t mib_needed(const EngineOptions& plan) const;
+  EngineOptions with_least_step(EngineOptions plan) const;
+  bool fit_step(EngineOptions& plan) const;
+  void cap_context(EngineOptions& plan) const;
+  void choose_cache(const std::vector<CacheSettings>& choices, EngineOptions& plan) const;
+  void overspend(EngineOptions& plan) const;
+
+  const ModelOptions* options_;
+  const Program* program_;
+  std::size_t file_bytes_;
+  std::size_t weight_bytes_;
+  std::size_t vocabulary_bytes_;
+  CpuOptions cpu_;
+  std::size_t budget_;
+  std::size_t least_room_;  // For the cache, whatever the budget leaves.
+};
+
+}  // namespace cairn

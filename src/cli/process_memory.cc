@@ -1,0 +1,61 @@
+#include "cli/process_memory.h"
+
+#include <llama.h>
+#include <malloc.h>
+
+#include <string>
+#include <string_view>
+
+#include "base/arithmetic.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kKiB = 1024;
+
+// Each text is held several times over, in lists and hash tables.
+std::size_t table_bytes(const Metadata& metadata, std::string_view key, std::size_t entry_bytes) {
+  constexpr std::size_t kCopies = 4;
+  std::size_t bytes = 0;
+  if (metadata.contains(key)) {
+    for (const std::string& text : metadata.texts(key)) {
+      bytes += entry_bytes + kCopies * text.size();
+    }
+  }
+  return bytes;
+}
+
+}  // namespace
+
+std::size_t vocabulary_bytes(const Metadata& metadata) {
+  return table_bytes(metadata, "tokenizer.ggml.tokens", 176) +
+         table_bytes(metadata, "tokenizer.ggml.merges", 144);
+}
+
+std::size_t request_bytes(std::size_t vocabulary_size) {
+  // Without top-k a sampler lists every token, and top-p keeps a sorted copy of the list.
+  return 2 * vocabulary_size * sizeof(llama_token_data) + 64 * kKiB;
+}
+
+std::size_t process_bytes(std::size_t threads) {
+  return 30 * kMiB + threads * 256 * kKiB;
+}
+
+void shed_idle_memory(const ModelFile& file) {
+  const MappedFile* released = nullptr;
+  for (const Tensor& tensor : file.tensors()) {
+    if (tensor.file != released) {
+      released = tensor.file;
+      released->release(released->bytes());
+    }
+  }
+#ifdef __GLIBC__
+  // By default there are eight arenas a core, and after one large block each keeps up to 64 MiB.
+  mallopt(M_ARENA_MAX, 2);
+  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
+  mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
+  malloc_trim(0);
+#endif
+}
+
+}  // namespace cairn

@@ -1,0 +1,59 @@
+#include "cpu/cpu_memory.h"
+
+#include <variant>
+
+#include "base/machine.h"
+#include "cpu/attention.h"
+#include "cpu/delta_net.h"
+#include "cpu/linear.h"
+#include "cpu/workspace.h"
+
+namespace cairn {
+namespace {
+
+std::size_t vector_floats(const Op& any) {
+  std::size_t floats = 0;
+  if (const auto* norm = std::get_if<op::RmsNorm>(&any)) {
+    floats = norm->norm.weight.size();
+  } else if (const auto* linear = std::get_if<op::Linear>(&any)) {
+    for (const op::Linear::Projection& projection : linear->projections) {
+      floats += projection.bias.size();
+    }
+  } else if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
+    floats = net->convolution.size();
+  }
+  return floats;
+}
+
+}  // namespace
+
+std::size_t thread_count(const CpuOptions& options) {
+  return options.threads > 0 ? options.threads : usable_cores();
+}
+
+std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options) {
+  std::size_t bytes = LinearRunner::weight_bytes(program, find_kernels(options.instruction_set));
+  for (const Op& any : program.ops) {
+    bytes += vector_floats(any) * sizeof(float);
+  }
+  return mapped_bytes(bytes);
+}
+
+std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options, std::size_t rows,
+                              std::size_t outputs) {
+  const std::size_t threads = thread_count(options);
+  std::size_t bytes = LinearRunner::scratch_bytes(program, threads, rows) +
+                      AttentionRunner::scratch_bytes(program, threads, rows) +
+                      DeltaNetRunner::scratch_bytes(program, threads, rows);
+  for (std::size_t index = 0; index < program.widths.size(); ++index) {
+    bytes += mapped_bytes(Workspace::value_bytes(program, {index}, rows, outputs));
+  }
+  for (const Op& any : program.ops) {
+    if (const auto* embed = std::get_if<op::Embed>(&any)) {
+      bytes += ThreadScratch::bytes_for(threads, embed->table->row_bytes());
+    }
+  }
+  return bytes;
+}
+
+}  // namespace cairn

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstddef>
+
+#include "cpu/cpu_backend.h"
+
+namespace cairn {
+
+// What a CPU back end will take, known before it is built. The sizes come from the functions by
+// which its parts allocate.
+
+std::size_t thread_count(const CpuOptions& options);
+
+// Repacked matrices, those that are read in place, and the program's own vectors. An embedding
+// table counts only if it also gives the logits. Throws kUnsupported for an instruction set.
+std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options);
+
+// Enough for any steps of up to `rows` rows, of which up to `outputs` need logits, at any depth.
+std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options, std::size_t rows,
+                              std::size_t outputs);
+
+}  // namespace cairn

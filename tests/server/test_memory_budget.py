@@ -1,0 +1,47 @@
+"""Holds a server's resident memory to --memory-budget, with more clients than it has room for."""
+
+import random
+import re
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+CLIENTS = 32
+MIB = 1 << 20
+
+
+def peak_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
+
+
+def planned_mib(server):
+    parts = re.search(r"memory: (.*)", server.log())[1]
+    return {name: float(mib) for name, mib in re.findall(r"(\w+) ([\d.]+) MiB", parts)}
+
+
+def complete(server, client):
+    """Most answers cross the edge of a page, so requests outgrow what they started with."""
+    prompt = random.Random(client).choices(range(256), k=360 + client % 16)
+    body = {"prompt": prompt, "n_predict": 24, "seed": client, "ignore_eos": True}
+    return server.ok("/completion", body | {"return_tokens": True})["tokens"]
+
+
+@pytest.mark.parametrize("cache", ["kvarn4", "f16"])
+def test_32_clients_get_their_own_answers_within_a_small_budget(serve, generated_model, cache):
+    budget_mib = 90
+    model = generated_model("tiny-large-state")
+    flags = ("-c", 1024, "-ctk", cache, "-ctv", cache, "--parallel", CLIENTS)
+    roomy = serve(*flags, model=model)
+    alone = [complete(roomy, client) for client in range(CLIENTS)]
+    assert len({tuple(tokens) for tokens in alone}) == CLIENTS
+
+    tight = serve(*flags, "--memory-budget", budget_mib, model=model)
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        assert list(clients.map(lambda client: complete(tight, client), range(CLIENTS))) == alone
+
+    plan = planned_mib(tight)
+    assert sum(plan.values()) == pytest.approx(budget_mib, abs=0.5)
+    assert plan["cache"] + plan["scratch"] > budget_mib / 2
+    assert 0.8 * budget_mib < peak_bytes(tight) / MIB < 1.1 * budget_mib
