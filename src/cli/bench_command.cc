@@ -5,6 +5,7 @@
 
 #include "base/ascii.h"
 #include "cli/bench_report.h"
+#include "cli/bench_streams.h"
 #include "cli/commands.h"
 #include "cli/loaded_model.h"
 #include "kv/step.h"
@@ -13,21 +14,24 @@ namespace cairn {
 namespace {
 
 constexpr std::size_t kMostTokens = std::size_t{1} << 24;
+constexpr std::size_t kMostStreams = 256;
 constexpr std::size_t kWarmUpTokens = 16;
 
 struct BenchPlan {
   std::vector<std::size_t> prompts;
   std::vector<std::size_t> generations;
   std::vector<std::size_t> depths;
+  std::vector<std::size_t> streams;
   std::size_t repetitions = 5;
   BenchFormat format = BenchFormat::kMarkdown;
   bool kv_memory = false;
 };
 
-Flags::Setter append_counts(std::vector<std::size_t>& counts) {
-  return [&counts](const std::string& value) {
+Flags::Setter append_counts(std::vector<std::size_t>& counts, std::size_t least = 0,
+                            std::size_t most = kMostTokens) {
+  return [&counts, least, most](const std::string& value) {
     for (const std::string& part : split_list(value)) {
-      counts.push_back(parse_number<std::size_t>(part, 0, kMostTokens));
+      counts.push_back(parse_number<std::size_t>(part, least, most));
     }
   };
 }
@@ -108,23 +112,29 @@ std::size_t measure_peak(const LoadedModel& model, const BenchResult& test) {
 
 std::vector<BenchResult> measure(LoadedModel& model, const BenchPlan& plan) {
   std::vector<BenchResult> results;
+  const auto add = [&](auto&& runner, BenchResult result) {
+    while (result.tokens_per_second.size() < plan.repetitions) {
+      runner.repeat(result);
+    }
+    if (plan.kv_memory) {
+      result.peak_bytes = measure_peak(model, result);
+    }
+    results.push_back(std::move(result));
+  };
   for (const std::size_t depth : plan.depths) {
     Runner runner(model, depth);
-    const auto add = [&](std::size_t prompt, std::size_t generated) {
-      BenchResult result{prompt, generated, depth, {}};
-      while (result.tokens_per_second.size() < plan.repetitions) {
-        runner.repeat(result);
-      }
-      if (plan.kv_memory) {
-        result.peak_bytes = measure_peak(model, result);
-      }
-      results.push_back(std::move(result));
-    };
     for (const std::size_t tokens : plan.prompts) {
-      add(tokens, 0);
+      add(runner, {tokens, 0, depth, {}});
     }
     for (const std::size_t tokens : plan.generations) {
-      add(0, tokens);
+      BenchResult test{0, tokens, depth, {}};
+      if (plan.streams.empty()) {
+        add(runner, test);
+      }
+      for (const std::size_t streams : plan.streams) {
+        test.streams = streams;
+        add(StreamRunner(model, test), test);
+      }
     }
   }
   return results;
@@ -155,6 +165,7 @@ void run_bench(Arguments arguments) {
   Flags flags(
       "bench", "Measure how fast a model reads prompts and generates tokens.",
       {"cairn bench -m model.gguf", "cairn bench -m model.gguf -p 0 -n 32 -d 0,8192 -o json",
+       "cairn bench -m model.gguf -p 0 -n 64 -d 256 --streams 1,8",
        "cairn bench -m model.gguf -d 8192 -ctk kvarn4 -ctv kvarn4 --kv-memory"});
   flags.group("Tests");
   flags.add({"-p,--n-prompt", "Prompt lengths to time (default: 512)"}, "N,...",
@@ -163,6 +174,8 @@ void run_bench(Arguments arguments) {
             append_counts(plan.generations));
   flags.add({"-d,--n-depth", "Tokens in the cache beforehand (default: 0)"}, "N,...",
             append_counts(plan.depths));
+  flags.add({"--streams", "Generate in this many requests at once, and give their total speed"},
+            "N,...", append_counts(plan.streams, 1, kMostStreams));
   flags.add({"-r,--repetitions", "Runs of each test (default: 5)"}, "N", plan.repetitions, 1,
             10000);
   flags.add({"-o,--output", "md, json or jsonl (default: md)"}, "FORMAT",
@@ -174,6 +187,9 @@ void run_bench(Arguments arguments) {
     return;
   }
   options.context = std::max(options.context, complete(plan));
+  for (const std::size_t streams : plan.streams) {
+    options.parallel = std::max(options.parallel, streams);
+  }
   options.fit = false;
   LoadedModel model(options);
   fmt::print("{}", format_bench(model, options, measure(model, plan), plan.format));

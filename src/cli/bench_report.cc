@@ -79,6 +79,9 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                {"avg_ts", mean(result.tokens_per_second)},
                {"stddev_ts", deviation(result.tokens_per_second)},
                {"samples_ts", result.tokens_per_second}};
+  if (result.streams > 0) {
+    json["n_streams"] = result.streams;
+  }
   for (const Component& component : list_components(layout, result)) {
     json[component.field] = component.bytes;
   }
@@ -100,7 +103,8 @@ std::string to_markdown(const LoadedModel& model, const ModelOptions& options,
   }
   for (const BenchResult& result : results) {
     rows.push_back(
-        {fmt::format("{}{}{}", result.prompt > 0 ? "pp" : "tg", result.prompt + result.generated,
+        {fmt::format("{}{}{}{}", result.prompt > 0 ? "pp" : "tg", result.prompt + result.generated,
+                     result.streams > 0 ? fmt::format(" x{}", result.streams) : "",
                      result.depth > 0 ? fmt::format(" @ d{}", result.depth) : ""),
          fmt::format("{:.2f} ± {:.2f}", mean(result.tokens_per_second),
                      deviation(result.tokens_per_second))});

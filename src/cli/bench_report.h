@@ -21,6 +21,7 @@ struct BenchResult {
   std::size_t cached_tokens = 0;  // In the sequence at its end, when it held `resident_bytes`.
   std::size_t resident_bytes = 0;
   std::optional<std::size_t> peak_bytes = {};  // With --kv-memory.
+  std::size_t streams = 0;  // That generate at once, with --streams. The bytes are those of one.
 };
 
 // JSON has llama-bench's field names.

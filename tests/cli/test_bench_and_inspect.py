@@ -28,10 +28,29 @@ def test_bench_prints_json_lines_or_a_table(cairn, generated_model):
 
 
 @pytest.mark.parametrize(
+    ("shape", "flags"), [("tiny-llama", ()), ("tiny-large-state", ("-ctk", "kvarn4"))]
+)
+def test_bench_times_streams_that_generate_at_once(cairn, generated_model, shape, flags):
+    arguments = ("bench", "-m", generated_model(shape), "-p", 0, "-n", 3, "-r", 2, "-t", 1, *flags)
+    arguments += ("-d", "0,254", "--kv-memory")
+    alone = json.loads(cairn(*arguments, "-o", "json").stdout)
+    rows = json.loads(cairn(*arguments, "--streams", "1,8", "-o", "json").stdout)
+    assert [(row["n_depth"], row["n_streams"]) for row in rows] == [
+        (depth, streams) for depth in (0, 254) for streams in (1, 8)
+    ]
+    assert set(rows[0]) - set(alone[0]) == {"n_streams"}
+    assert rows[-1]["kv_resident_bytes"] == alone[-1]["kv_resident_bytes"]
+    assert "| tg3 x8 @ d254 |" in cairn(*arguments, "--streams", 8).stdout
+
+
+@pytest.mark.parametrize(
     ("arguments", "complaint"),
     [
         (("-p", 0, "-n", 0), "nothing to time"),
         (("-p", "12,x"), "got 'x'"),
+        (("--streams", 0), "--streams"),
+        (("-p", 0, "--streams", 9, "-ub", 8), "raise -ub"),
+        (("-p", 0, "--streams", 64, "-d", 3000, "--memory-budget", 64), "64 streams at depth 3000"),
         (("-o", "csv"), "md, json or jsonl"),
         (("-d", 100000, "--memory-budget", 2), "--memory-budget"),
     ],
