@@ -41,7 +41,7 @@ struct TuneOptions {
 
 // A context in which every scored token reads some of its keys from records.
 std::size_t choose_context(const ModelOptions& options, const Program& program) {
-  const Slots slots(program.state);
+  const WidthSlots slots(program.state);
   if (slots.size() == 0) {
     fail(ErrorCode::kUnsupported,
          "there is nothing to tune: compressing needs attention heads of a size that 32 divides");

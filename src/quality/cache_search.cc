@@ -187,7 +187,7 @@ class Search {
     return smallest;
   }
 
-  Slots slots_;
+  WidthSlots slots_;
   double limit_;
   std::size_t most_runs_;
   const MeasureTrial* measure_;

@@ -17,7 +17,7 @@ double relative_error(std::size_t rung) {
   return rung == kExactRung ? 0 : std::pow(0.25, kRungBits[rung]);
 }
 
-Slots::Slots(const StateShape& shape) : layers_(shape.kv_layers.size()) {
+WidthSlots::WidthSlots(const StateShape& shape) : layers_(shape.kv_layers.size()) {
   for (const Side side : {Side::kKeys, Side::kValues}) {
     for (std::size_t layer = 0; layer < layers_; ++layer) {
       const auto [heads, head_size] = shape.kv_layers[layer];
@@ -34,7 +34,7 @@ Slots::Slots(const StateShape& shape) : layers_(shape.kv_layers.size()) {
   }
 }
 
-std::vector<LayerTypes> Slots::types(const Rungs& rungs) const {
+std::vector<LayerTypes> WidthSlots::types(const Rungs& rungs) const {
   std::vector<LayerTypes> layers(std::max<std::size_t>(layers_, 1));
   for (std::size_t index = 0; index < size(); ++index) {
     const Slot& slot = slots_[index];
@@ -44,7 +44,7 @@ std::vector<LayerTypes> Slots::types(const Rungs& rungs) const {
   return layers;
 }
 
-std::size_t Slots::bytes(const Rungs& rungs) const {
+std::size_t WidthSlots::bytes(const Rungs& rungs) const {
   std::size_t total = fixed_bytes_;
   for (std::size_t index = 0; index < size(); ++index) {
     total += slots_[index].bytes[rungs[index]];
@@ -52,8 +52,8 @@ std::size_t Slots::bytes(const Rungs& rungs) const {
   return total;
 }
 
-std::vector<Rungs> Slots::widen_greedily(Rungs start,
-                                         const std::vector<double>& sensitivity) const {
+std::vector<Rungs> WidthSlots::widen_greedily(Rungs start,
+                                              const std::vector<double>& sensitivity) const {
   std::vector<Rungs> chain = {start};
   while (start != uniform(kExactRung)) {
     std::size_t best = 0;

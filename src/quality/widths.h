@@ -18,9 +18,9 @@ double relative_error(std::size_t rung);
 
 // The slots of a model that can be compressed: all keys in layer order, then all values. They use
 // KVarN where the head size allows, and else block types.
-class Slots {
+class WidthSlots {
  public:
-  explicit Slots(const StateShape& shape);
+  explicit WidthSlots(const StateShape& shape);
 
   std::size_t size() const { return slots_.size(); }
   Rungs uniform(std::size_t rung) const { return Rungs(size(), rung); }
