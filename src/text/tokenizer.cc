@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <mutex>
 #include <utility>
 
 #include "base/error.h"
@@ -16,6 +17,9 @@ namespace {
 // Some BPE pre-tokenizers use std::regex, which recurses once per character of a word and so
 // overflows the stack on a long one. Longer runs of one kind of character are cut.
 constexpr std::size_t kLongestRun = 4096;
+
+// libllama takes about 90 bytes for each byte of a text, so longer texts take turns.
+constexpr std::size_t kLongestConcurrentText = 4096;
 
 enum class CharacterKind { kLetter, kNumber, kSpace, kOther };
 
@@ -61,6 +65,11 @@ void tokenize(const llama_vocab* vocabulary, std::string_view text, std::vector<
   const std::size_t room = 3 * (text.size() + 1);
   if (!std::in_range<std::int32_t>(room)) {
     fail(ErrorCode::kInvalidArgument, "a text of {} bytes is too long; split it", text.size());
+  }
+  static std::mutex long_texts;
+  std::unique_lock turn(long_texts, std::defer_lock);
+  if (text.size() > kLongestConcurrentText) {
+    turn.lock();
   }
   const auto buffer = std::make_unique_for_overwrite<Token[]>(room);
   std::int32_t count = -1;

@@ -45,3 +45,13 @@ def test_32_clients_get_their_own_answers_within_a_small_budget(serve, generated
     assert sum(plan.values()) == pytest.approx(budget_mib, abs=0.5)
     assert plan["cache"] + plan["scratch"] > budget_mib / 2
     assert 0.8 * budget_mib < peak_bytes(tight) / MIB < 1.1 * budget_mib
+
+
+def test_clients_that_send_long_texts_at_once_stay_within_the_budget(serve):
+    budget_mib = 64
+    server = serve("-c", 256, "--memory-budget", budget_mib)
+    body = {"prompt": "Another stone on the cairn. " * 5000}
+    with ThreadPoolExecutor(CLIENTS) as clients:
+        replies = clients.map(lambda _: server.request("/completion", body)[1], range(CLIENTS))
+        assert {reply["error"]["type"] for reply in replies} == {"exceed_context_size_error"}
+    assert peak_bytes(server) / MIB < 1.1 * budget_mib
