@@ -13,44 +13,65 @@
 namespace cairn {
 namespace {
 
-constexpr mode_t kPermissions = 0666;
 constexpr const char* kOwnDescriptors = "/proc/self/fd";
+constexpr std::string_view kStagingPrefix = ".cairn-";
+constexpr std::string_view kStagingSuffix = ".tmp";
 
 // A file with no name vanishes even when the process is killed. Not every file system has them.
-int open_unnamed([[maybe_unused]] const std::filesystem::path& folder) {
+int open_unnamed([[maybe_unused]] int base, [[maybe_unused]] const std::filesystem::path& folder,
+                 [[maybe_unused]] mode_t permissions) {
 #ifdef O_TMPFILE
   if (access(kOwnDescriptors, X_OK) == 0) {
-    return open(folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, kPermissions);
+    return openat(base, folder.c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, permissions);
   }
 #endif
   return -1;
 }
 
+std::filesystem::path folder_of(const std::filesystem::path& path) {
+  return path.has_parent_path() ? path.parent_path() : ".";
+}
+
 }  // namespace
 
-AtomicFile::AtomicFile(std::filesystem::path path) : path_(std::move(path)) {
-  const std::filesystem::path folder = path_.has_parent_path() ? path_.parent_path() : ".";
+AtomicFile::AtomicFile(std::filesystem::path path)
+    : path_(std::move(path)), folder_(AT_FDCWD), target_(path_) {
   std::error_code error;
-  std::filesystem::create_directories(folder, error);
+  std::filesystem::create_directories(folder_of(path_), error);
   if (error) {
     fail_with(error.value());
   }
-  staging_path_ = folder / fmt::format(".cairn-{}-{:x}.tmp", getpid(), std::random_device()());
-  descriptor_ = open_unnamed(folder);
+  create(0666);
+}
+
+AtomicFile::AtomicFile(int folder, std::filesystem::path path)
+    : path_(std::move(path)), folder_(folder), target_(path_.filename()) {
+  create(0600);
+}
+
+void AtomicFile::create(unsigned permissions) {
+  staging_path_ = folder_of(target_) / fmt::format("{}{}-{:x}{}", kStagingPrefix, getpid(),
+                                                   std::random_device()(), kStagingSuffix);
+  descriptor_ = open_unnamed(folder_, folder_of(target_), permissions);
   if (descriptor_ >= 0) {
     return;
   }
-  descriptor_ = open(staging_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, kPermissions);
+  descriptor_ =
+      openat(folder_, staging_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, permissions);
   if (descriptor_ < 0) {
     fail_with(errno);
   }
   staged_ = true;
 }
 
+bool AtomicFile::is_staging_name(std::string_view name) {
+  return name.starts_with(kStagingPrefix) && name.ends_with(kStagingSuffix);
+}
+
 AtomicFile::~AtomicFile() {
   close(descriptor_);
   if (staged_) {
-    unlink(staging_path_.c_str());
+    unlinkat(folder_, staging_path_.c_str(), 0);
   }
 }
 
@@ -69,15 +90,19 @@ void AtomicFile::commit() {
   if (fsync(descriptor_) != 0) {
     fail_with(errno);
   }
+  commit_unflushed();
+}
+
+void AtomicFile::commit_unflushed() {
   if (!staged_) {
     // A link cannot replace a file, so the last step is always a rename.
     const std::string self = fmt::format("{}/{}", kOwnDescriptors, descriptor_);
-    if (linkat(AT_FDCWD, self.c_str(), AT_FDCWD, staging_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
+    if (linkat(AT_FDCWD, self.c_str(), folder_, staging_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_with(errno);
     }
     staged_ = true;
   }
-  if (rename(staging_path_.c_str(), path_.c_str()) != 0) {
+  if (renameat(folder_, staging_path_.c_str(), folder_, target_.c_str()) != 0) {
     fail_with(errno);
   }
   staged_ = false;

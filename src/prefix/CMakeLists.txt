@@ -1,1 +1,1 @@
-cairn_library(prefix cairn_kv cairn_weights)
+cairn_library(prefix cairn_program cairn_weights)

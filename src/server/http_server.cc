@@ -15,6 +15,7 @@
 #include <utility>
 
 #include "base/arithmetic.h"
+#include "base/ascii.h"
 #include "base/error.h"
 #include "server/api_keys.h"
 #include "server/error_response.h"
@@ -49,8 +50,37 @@ class ThreadPerConnection final : public httplib::TaskQueue {
   std::list<std::future<void>> connections_;
 };
 
+bool has_path(const Route& route, std::string_view path) {
+  if (!route.path.ends_with('*')) {
+    return route.path == path;
+  }
+  const std::size_t fixed = route.path.size() - 1;
+  return path.size() > fixed && path.starts_with(std::string_view(route.path).substr(0, fixed)) &&
+         path.find('/', fixed) == std::string_view::npos;
+}
+
+// httplib's own parameters include what it makes of a body that is labelled as a form.
+NamedValues query_of(const httplib::Request& request) {
+  httplib::Params parameters;
+  if (const std::size_t mark = request.target.find('?'); mark != std::string::npos) {
+    httplib::detail::parse_query_text(request.target.substr(mark + 1), parameters);
+  }
+  return {parameters.begin(), parameters.end()};
+}
+
+NamedValues headers_of(const httplib::Request& request) {
+  NamedValues headers;
+  for (const auto& [name, value] : request.headers) {
+    headers.emplace(lower_case(name), request.get_header_value(name));
+  }
+  return headers;
+}
+
 void deliver(RouteResponse from, httplib::Response& to) {
   to.status = from.status;
+  for (const auto& [name, value] : from.headers) {
+    to.set_header(name, value);
+  }
   if (!from.stream) {
     to.set_content(std::move(from.body), "application/json; charset=utf-8");
     return;
@@ -153,7 +183,7 @@ class HttpServer::Listener {
   const Route* find_route(const httplib::Request& request) const {
     const std::string method = request.method == "HEAD" ? "GET" : request.method;
     const auto route = std::ranges::find_if(routes_, [&](const Route& each) {
-      return each.method == method && each.path == request.path;
+      return each.method == method && has_path(each, request.path);
     });
     return route == routes_.end() ? nullptr : &*route;
   }
@@ -172,9 +202,10 @@ class HttpServer::Listener {
     if (find_route(request) != nullptr) {
       return std::nullopt;
     }
-    const auto other = std::ranges::find(routes_, request.path, &Route::path);
+    const auto other = std::ranges::find_if(
+        routes_, [&](const Route& each) { return has_path(each, request.path); });
     if (other != routes_.end()) {
-      return error_response(405, fmt::format("use {} for {}", other->method, other->path));
+      return error_response(405, fmt::format("use {} for {}", other->method, request.path));
     }
     return error_response(
         404, fmt::format("there is no route {}; chat is at /v1/chat/completions", request.path));
@@ -182,9 +213,12 @@ class HttpServer::Listener {
 
   RouteResponse answer(const httplib::Request& request) const {
     try {
-      return find_route(request)->handle(
+      const Route& route = *find_route(request);
+      return route.handle(
           {request.body,
-           [this, closed = request.is_connection_closed] { return stopping_ || closed(); }});
+           [this, closed = request.is_connection_closed] { return stopping_ || closed(); },
+           route.path.ends_with('*') ? request.path.substr(route.path.size() - 1) : "",
+           query_of(request), headers_of(request)});
     } catch (const std::exception&) {
       return error_response(std::current_exception());
     }

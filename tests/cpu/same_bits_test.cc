@@ -2,6 +2,7 @@
 // that takes one token at a time on one thread.
 
 #include <gtest/gtest.h>
+#include <spdlog/spdlog.h>
 
 #include <algorithm>
 #include <cstring>
@@ -13,6 +14,8 @@
 
 #include "base/error.h"
 #include "oracle/logits.h"
+#include "prefix/disk/disk_tier.h"
+#include "prefix/disk/slot_file.h"
 #include "support/generated_model.h"
 
 namespace cairn {
@@ -31,7 +34,9 @@ class RandomOperations {
  public:
   RandomOperations(const Program& program, const std::string& instruction_set,
                    const CacheSettings& cache)
-      : pool_(CacheLayout(program.state, cache)) {
+      : pool_(CacheLayout(program.state, cache)),
+        format_{key_, program.vocabulary_size, key_, pool_.layout()},
+        disk_({folder_.path(), PagePool::kUnlimited}, key_, pool_.layout()) {
     for (const std::size_t threads : {1U, 2U, 3U}) {
       backends_.push_back(make_cpu_backend(program, {threads, instruction_set}));
     }
@@ -45,13 +50,15 @@ class RandomOperations {
 
   void apply_one() {
     std::erase_if(sequences_, [](const auto& state) { return state.length() == kLongest; });
-    const std::size_t choice = below(10);
+    const std::size_t choice = below(11);
     if (sequences_.empty() || (choice == 0 && sequences_.size() < kMostSequences)) {
       sequences_.emplace_back();
     } else if (choice <= 2) {
       adopt(sequences_[below(sequences_.size())]);
     } else if (choice == 3) {
       cut();
+    } else if (choice == 10) {
+      save_and_load(sequences_[below(sequences_.size())]);
     } else {
       append(/*commit=*/choice != 4);
       stray();
@@ -80,6 +87,36 @@ class RandomOperations {
     }
   }
 
+  // Through the disk tier or a slot file, beside a relative with which it may share pages.
+  void save_and_load(SequenceState& state) {
+    if (state.length() == 0) {
+      return;
+    }
+    const AllocateState allocate = [&](std::span<const Token> tokens, const auto& relative) {
+      spoil_spare_pages();
+      return SequenceState::allocate(pool_, tokens, relative);
+    };
+    const SequenceState& relative = sequences_[below(sequences_.size())];
+    if (below(3) > 0) {
+      disk_.write("", state);
+      disk_.flush();
+      const auto read = disk_.read("", state.tokens(), relative, allocate);
+      ASSERT_TRUE(read->wait(std::chrono::minutes(1)));
+      state = read->take().value();
+      return;
+    }
+    SavedSlot slot{"", {state.tokens().begin(), state.tokens().end()}, {{state}}};
+    if (relative.length() > 0 && relative.length() < state.length() &&
+        common_length(relative.tokens(), state.tokens()) == relative.length()) {
+      slot.states.insert(slot.states.begin(), {relative});
+    }
+    const Folder folder = Folder::existing(folder_.path());
+    write_slot_file(folder, "slot", slot, format_);
+    const LoadedSlot loaded = read_slot_file(folder, "slot", format_, allocate);
+    ASSERT_EQ(loaded.shortfall, "");
+    state = loaded.slot.states.back().state;
+  }
+
   const Script& script_that_continues(const SequenceState& state) {
     while (true) {
       const Script& script = scripts_[below(scripts_.size())];
@@ -104,6 +141,10 @@ class RandomOperations {
         const PageRef& page = pages.emplace_back(pool_.take_page(kind));
         std::memset(page->data(), 0xff, page->size());
       }
+    }
+    for (int count = 0; count < 2 && pool_.layout().recurrent_bytes() > 0; ++count) {
+      const PageRef& memory = *pages.insert(pages.begin(), pool_.take_recurrent());
+      std::memset(memory->data(), 0xff, memory->size());
     }
   }
 
@@ -153,6 +194,10 @@ class RandomOperations {
 
   std::mt19937 random_{7};
   PagePool pool_;
+  const TemporaryFolder folder_;
+  const std::string key_ = std::string(32, 'k');
+  const SlotFormat format_;
+  DiskTier disk_;
   std::vector<std::unique_ptr<Backend>> backends_;
   std::vector<Script> scripts_;
   std::vector<SequenceState> sequences_;
@@ -160,6 +205,7 @@ class RandomOperations {
 };
 
 void expect_same_bits(const ModelRecipe& recipe, const CacheSettings& cache, int operation_count) {
+  spdlog::set_level(spdlog::level::warn);
   const TemporaryFolder folder;
   write_generated_model(recipe, folder.path() / "model.gguf");
   const ModelFile file(folder.path() / "model.gguf");

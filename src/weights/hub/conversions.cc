@@ -2,9 +2,9 @@
 
 #include <system_error>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "weights/convert/convert.h"
-#include "weights/hub/digest.h"
 #include "weights/hub/folder_lock.h"
 
 namespace cairn {

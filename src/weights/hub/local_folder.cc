@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <vector>
 
+#include "base/digest.h"
 #include "base/error.h"
 #include "weights/hub/conversions.h"
-#include "weights/hub/digest.h"
 #include "weights/hub/settings.h"
 
 namespace cairn {

@@ -4,7 +4,7 @@
 #include <filesystem>
 #include <string_view>
 
-#include "weights/hub/digest.h"
+#include "base/digest.h"
 #include "weights/hub/listed_file.h"
 
 namespace cairn {

@@ -5,10 +5,10 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "weights/convert/convert.h"
 #include "weights/hub/conversions.h"
-#include "weights/hub/digest.h"
 #include "weights/hub/folder_lock.h"
 #include "weights/hub/hub_client.h"
 #include "weights/hub/manifest.h"

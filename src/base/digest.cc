@@ -1,4 +1,4 @@
-#include "weights/hub/digest.h"
+#include "base/digest.h"
 
 #include <openssl/evp.h>
 
@@ -27,12 +27,23 @@ void Digest::add(std::string_view bytes) {
 }
 
 std::string Digest::finish() {
+  return to_hexadecimal(finish_as_bytes());
+}
+
+std::string Digest::finish_as_bytes() {
   std::array<unsigned char, EVP_MAX_MD_SIZE> bytes{};
   unsigned size = 0;
   check(EVP_DigestFinal_ex(context_.get(), bytes.data(), &size) == 1);
+  return {bytes.begin(), bytes.begin() + size};
+}
+
+std::string to_hexadecimal(std::string_view bytes) {
+  constexpr std::string_view kDigits = "0123456789abcdef";
   std::string text;
-  for (unsigned index = 0; index < size; ++index) {
-    text += fmt::format("{:02x}", bytes[index]);
+  for (const char each : bytes) {
+    const auto byte = static_cast<unsigned char>(each);
+    text += kDigits[byte / 16];
+    text += kDigits[byte % 16];
   }
   return text;
 }

@@ -1,0 +1,164 @@
+#include "prefix/disk/state_key.h"
+
+#include <spdlog/spdlog.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <bit>
+#include <cmath>
+#include <ctime>
+#include <optional>
+#include <vector>
+
+#include "base/error.h"
+#include "prefix/disk/sections.h"
+#include "program/numerics.h"
+
+namespace cairn {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr const char* kMemoryFolder = "model-digests-v1";
+// A file may change again within one tick of its file system's clock and keep its times.
+constexpr std::time_t kSettlingSeconds = 2;
+
+// It copies, so that the file does not become resident.
+std::string digest_of(const MappedFile& file, std::span<const std::byte> part) {
+  Digest digest(Digest::Algorithm::kSha256);
+  std::vector<std::byte> piece;
+  for (; !part.empty(); part = part.subspan(piece.size())) {
+    piece.resize(std::min(kMiB, part.size()));
+    file.copy(part.first(piece.size()), piece.data());
+    digest.add(bytes_of<std::byte>(piece));
+  }
+  return digest.finish_as_bytes();
+}
+
+// What changes whenever the file does. Nothing if that cannot be relied on yet.
+std::optional<std::string> signature_of(const MappedFile& file) {
+  struct stat status = {};
+  if (stat(file.path().c_str(), &status) != 0 ||
+      std::time(nullptr) - status.st_ctim.tv_sec <= kSettlingSeconds) {
+    return std::nullopt;
+  }
+  FieldDigest signature;
+  signature.add(status.st_ino).add(file.bytes().size());
+  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+    signature.add(bytes_of(std::span(&time, 1)));
+  }
+  // The path may have come to name another file since this one was mapped.
+  signature.add(digest_of(file, file.bytes().last(std::min(kMiB, file.bytes().size()))));
+  return signature.finish();
+}
+
+std::optional<std::string> recall(const fs::path& memory, const std::string& name,
+                                  const std::string& signature) {
+  try {
+    SectionReader reader(Folder::created(memory).private_child(kMemoryFolder), name);
+    const bool unchanged = reader.read(kChecksumBytes) == signature;
+    const std::string digest = reader.read(kChecksumBytes);
+    reader.end_section();
+    return unchanged ? std::optional(digest) : std::nullopt;
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+void remember(const fs::path& memory, const std::string& name, const std::string& signature,
+              const std::string& digest) {
+  try {
+    const Folder folder = Folder::created(memory).private_child(kMemoryFolder);
+    AtomicFile file = folder.replace(name);
+    SectionWriter writer(file);
+    writer.write(signature + digest);
+    writer.end_section();
+    file.commit_unflushed();
+  } catch (const Error& error) {
+    spdlog::warn("the model will be checksummed again at the next start: {}", error.what());
+  }
+}
+
+std::string file_digest(const MappedFile& file, const fs::path& memory) {
+  const std::string name = fingerprint(fs::absolute(file.path()).string());
+  const auto signature = memory.empty() ? std::nullopt : signature_of(file);
+  if (const auto known = signature ? recall(memory, name, *signature) : std::nullopt) {
+    return *known;
+  }
+  spdlog::info("checksumming {}, to tell its saved states from other models'",
+               file.path().string());
+  std::string digest = digest_of(file, file.bytes());
+  if (signature) {
+    remember(memory, name, *signature, digest);
+  }
+  return digest;
+}
+
+// What the settings come to, so that two ways to ask for one layout share their states.
+void add_layout(FieldDigest& key, const CacheLayout& layout) {
+  const CacheSettings& settings = layout.settings();
+  const std::string_view tail_type = describe(*settings.tail_type).name;
+  const bool plain = layout.tail_covers_context();
+  for (std::size_t layer = 0; layer < layout.shape().kv_layers.size(); ++layer) {
+    key.add(plain ? tail_type : describe(settings.layers[layer].keys).name);
+    key.add(plain ? tail_type : describe(settings.layers[layer].values).name);
+  }
+  key.add(plain ? 0 : layout.effective_tail()).add(layout.has_sink());
+  key.add(layout.page_bytes(PageKind::kExact) > 0 ? tail_type : "");
+  key.add(layout.seals_pages() ? static_cast<std::size_t>(settings.encoder) : 0);
+  key.add(layout.page_bytes(PageKind::kRecord)).add(layout.recurrent_bytes());
+}
+
+}  // namespace
+
+std::string model_digest(const ModelFile& file, const fs::path& memory) {
+  FieldDigest digest;
+  std::vector<const MappedFile*> parts;
+  for (const Tensor& tensor : file.tensors()) {
+    if (parts.empty() || parts.back() != tensor.file) {
+      parts.push_back(tensor.file);
+    }
+  }
+  // The first part of a split model may hold only the metadata.
+  if (parts.empty() || parts.front()->path() != file.path()) {
+    digest.add(file_digest(MappedFile(file.path()), memory));
+  }
+  for (const MappedFile* part : parts) {
+    digest.add(file_digest(*part, memory));
+  }
+  return digest.finish();
+}
+
+std::string vocabulary_digest(const Metadata& metadata) {
+  FieldDigest digest;
+  for (const std::string& text : metadata.texts("tokenizer.ggml.tokens")) {
+    digest.add(text);
+  }
+  return digest.finish();
+}
+
+std::string math_library_digest() {
+  std::vector<float> samples;
+  for (int step = 1; step <= 1000; ++step) {
+    // Read at run time, or the compiler might supply its own answers.
+    const volatile float opaque = static_cast<float>(step) / 97;
+    const float x = opaque;
+    samples.insert(samples.end(),
+                   {std::exp(-x), std::log(x), std::log1p(x), static_cast<float>(std::sin(1e3 * x)),
+                    static_cast<float>(std::cos(1e3 * x))});
+  }
+  return FieldDigest().add(bytes_of<float>(samples)).finish();
+}
+
+std::string state_key(std::string_view model_digest, const Program& program,
+                      const CacheLayout& layout, std::string_view device) {
+  FieldDigest key;
+  key.add(kNumericsVersion).add(device).add(math_library_digest()).add(model_digest);
+  for (const Rope& rope : program.ropes) {
+    key.add(bytes_of<double>(rope.frequencies)).add(std::bit_cast<std::uint64_t>(rope.magnitude));
+  }
+  add_layout(key, layout);
+  return key.finish();
+}
+
+}  // namespace cairn
