@@ -2,14 +2,12 @@
 
 #include <string>
 
+#include "base/text_file.h"
+
 namespace cairn {
 
-// The text of a file or pipe that a flag names, as UTF-8 without a byte order mark and with LF for
-// CRLF or CR. UTF-16 is known by its mark. Throws kIo or kInvalidArgument.
-std::string read_text_file(const std::string& path);
-
-// The same without the line break that ends the file, for text that stands in for a flag's value.
-// It must hold more than blanks.
+// read_text_file without the line break that ends the file, for text that stands in for a flag's
+// value. It must hold more than blanks.
 std::string read_value_file(const std::string& path);
 
 }  // namespace cairn
