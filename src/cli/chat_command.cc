@@ -1,7 +1,6 @@
 #include <spdlog/spdlog.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <chrono>
 #include <csignal>
 #include <cstdio>
@@ -14,8 +13,10 @@
 #include "cli/commands.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
+#include "cli/prefix_flags.h"
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
+#include "server/cache_miss.h"
 #include "text/utf8.h"
 
 namespace cairn {
@@ -67,23 +68,16 @@ class Conversation {
   void answer(const std::string& text) {
     std::vector<ChatMessage> messages = messages_;
     messages.push_back({"user", repair_utf8(text)});
-    messages.push_back({"assistant", print_answer(make_request(messages))});
+    ChatPrompt prompt = encode_chat(prompter_.render(messages), model_->tokenizer);
+    messages.push_back({"assistant", print_answer(std::move(prompt))});
     messages_ = std::move(messages);
   }
 
  private:
-  Request make_request(std::span<const ChatMessage> messages) const {
+  std::string print_answer(ChatPrompt prompt) const {
     Request request = defaults_;
-    request.prompt = model_->tokenizer.encode_prompt(prompter_.render(messages, true));
-    // Some templates rewrite an answer once it is history, so a state is kept from before it.
-    const std::vector<Token> history =
-        model_->tokenizer.encode_prompt(prompter_.render(messages, false));
-    request.cache.hints.turn_end =
-        std::ranges::mismatch(history, request.prompt).in1 - history.begin();
-    return request;
-  }
-
-  std::string print_answer(Request request) const {
+    request.prompt = std::move(prompt.tokens);
+    request.cache.hints = std::move(prompt.hints);
     StopSignal interrupt({SIGINT});
     Generation generation = model_->engine.submit(std::move(request));
     std::string text;
@@ -100,7 +94,7 @@ class Conversation {
       spdlog::warn("the answer was cut at the end of the context; raise -c");
     }
     if (part.stop && options_->show_timings) {
-      spdlog::info("{}", part.timings.summary());
+      log_timings(part.timings, prompt.messages);
     }
     return text;
   }
@@ -164,6 +158,7 @@ void run_chat(Arguments arguments) {
                "cairn chat -hf Qwen/Qwen3-0.6B -p 'What is a cairn?' -n 100 --reasoning off"});
   add_chat_flags(flags, options);
   add_model_flags(flags, options.model);
+  add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
   if (!flags.parse(arguments)) {
     return;

@@ -101,10 +101,10 @@ void add_foreign_generation_flags(Flags& flags) {
 
 void add_foreign_server_flags(Flags& flags) {
   using enum Takes;
-  accept(flags, kNothing, {"--no-webui", "--no-slots", "--cache-prompt,--no-cache-prompt"});
+  accept(flags, kNothing, {"--no-webui", "--no-slots"});
   accept(flags, kValue,
-         {"--threads-http", "-cram,--cache-ram", "--cache-reuse", "-sps,--slot-prompt-similarity",
-          "-ctxcp,--ctx-checkpoints,--swa-checkpoints", "-cpent,--checkpoint-every-n-tokens"});
+         {"--threads-http", "--cache-reuse", "-sps,--slot-prompt-similarity",
+          "-ctxcp,--ctx-checkpoints,--swa-checkpoints"});
   refuse(flags,
          {{"--embedding,--embeddings", "LLAMA_ARG_EMBEDDINGS", kNothing, "embeddings"},
           {"--rerank,--reranking", "LLAMA_ARG_RERANKING", kNothing, "reranking"},

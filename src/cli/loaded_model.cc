@@ -30,7 +30,8 @@ EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
   EngineOptions plan{.context = options.context > 0 ? options.context : program.trained_context,
                      .parallel = options.parallel,
                      .step_rows = std::min(options.batch, options.micro_batch),
-                     .cache = options.cache};
+                     .cache = options.cache,
+                     .prefix = options.prefix};
   MemoryBudget(options, file, program).fit(plan);
   if (plan.context > program.trained_context && !options.rope.factor) {
     spdlog::warn("the model was trained on {} tokens of context; answers degrade beyond that",

@@ -9,6 +9,7 @@
 #include "cpu/cpu_backend.h"
 #include "kv/cache_settings.h"
 #include "models/registry.h"
+#include "prefix/prefix_options.h"
 
 namespace cairn {
 
@@ -27,6 +28,7 @@ struct ModelOptions {
   CacheSettings cache;
   bool cache_given = false;   // Whether a flag or variable chose any of `cache`.
   std::string tail_group_id;  // See TailRequest.
+  PrefixOptions prefix;
   // Whether plan_engine may choose what the flags leave open. Commands that measure turn it off
   // after parsing, and then get `context` and `cache` exactly, or an error.
   bool fit = true;

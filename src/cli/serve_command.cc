@@ -12,6 +12,7 @@
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
 #include "cli/memory_budget.h"
+#include "cli/prefix_flags.h"
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/http_server.h"
@@ -58,7 +59,8 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
             "SECONDS", [&](const std::string& value) {
               http.timeout = std::chrono::seconds(parse_number<int>(value, 1, 1000000));
             });
-  flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'"},
+  flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'",
+             "LLAMA_ARG_RECORD_TRACE"},
             "FILE", [&](const std::string& path) { options.trace_path = path; });
   flags.add_switch({"--prefill-assistant",
                     "on or off: continue a final assistant message "
@@ -96,6 +98,7 @@ void run_serve(Arguments arguments) {
                "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret"});
   add_server_flags(flags, options);
   add_model_flags(flags, options.model);
+  add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
   if (!flags.parse(arguments)) {
     return;

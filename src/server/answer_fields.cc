@@ -6,6 +6,8 @@
 #include <limits>
 #include <vector>
 
+#include "server/cache_miss.h"
+
 namespace cairn {
 namespace {
 
@@ -26,10 +28,65 @@ Json scored_token_json(const ScoredToken& entry, const Tokenizer& tokenizer) {
           {"logprob", exact(entry.score)}};
 }
 
+std::string_view source_name(CacheSource source) {
+  switch (source) {
+    case CacheSource::kLive:
+      return "live";
+    case CacheSource::kCheckpoint:
+      return "checkpoint";
+    case CacheSource::kDisk:
+      return "disk";
+    case CacheSource::kNone:
+      break;
+  }
+  return "none";
+}
+
+// BeeLlama's words, which give a cause only when nothing was reused.
+std::string_view reason_name(const Timings& timings) {
+  if (timings.cached_tokens > 0) {
+    return "committed";
+  }
+  switch (timings.cache.reason) {
+    case MissReason::kDisabled:
+      return "disabled";
+    case MissReason::kNoCommonPrefix:
+      return "no_common_prefix";
+    case MissReason::kNoState:
+      return "no_restorable_checkpoint";
+    case MissReason::kEvicted:
+      return "memory_cleared";
+    case MissReason::kDiskRejected:
+      return "disk_restore_failed";
+    case MissReason::kNone:
+    case MissReason::kDiverged:
+      break;
+  }
+  return "none";
+}
+
+Json miss_json(const std::optional<CacheMiss>& miss) {
+  if (!miss) {
+    return nullptr;
+  }
+  const std::optional<Passage>& passage = miss->passage;
+  return {{"reason", miss->reason},
+          {"token", miss->token},
+          {"message", passage && passage->message ? Json(*passage->message) : Json()},
+          {"role", passage ? Json(passage->role) : Json()},
+          {"lost_n", miss->lost_tokens}};
+}
+
 }  // namespace
 
-Json timings_json(const Timings& timings) {
+Json timings_json(const Timings& timings, const MessageMap& messages) {
   return {{"cache_n", timings.cached_tokens},
+          {"cache_lcp_n", timings.cache.common},
+          {"cache_planned_n", timings.cache.planned},
+          {"cache_reprocessed_n", timings.computed_prompt_tokens()},
+          {"cache_source", source_name(timings.cache.source)},
+          {"cache_reason", reason_name(timings)},
+          {"cache_miss", miss_json(find_cache_miss(timings, messages))},
           {"prompt_n", timings.computed_prompt_tokens()},
           {"prompt_ms", timings.prompt_time.count()},
           {"prompt_per_token_ms", milliseconds_each(timings.prompt_per_second())},
@@ -68,6 +125,7 @@ Json settings_json(const Request& request) {
                    {"max_tokens", limit},
                    {"stop", request.stop_strings},
                    {"n_probs", request.top_logprobs.value_or(0)},
+                   {"cache_prompt", request.cache.enabled},
                    {"ignore_eos", sampling.ignore_eos},
                    {"grammar", sampling.grammar},
                    {"dry_sequence_breakers", sampling.dry_sequence_breakers}};

@@ -2,6 +2,7 @@
 
 #include <span>
 
+#include "chat/chat_prompt.h"
 #include "engine/request.h"
 #include "server/json_fields.h"
 #include "text/tokenizer.h"
@@ -9,7 +10,7 @@
 namespace cairn {
 
 // The members that responses of every dialect share.
-Json timings_json(const Timings& timings);
+Json timings_json(const Timings& timings, const MessageMap& messages);
 Json usage_json(const Timings& timings);
 Json logprobs_json(std::span<const Logprobs> logprobs, const Tokenizer& tokenizer);
 // A request's settings under the names of its fields.

@@ -33,23 +33,26 @@ Json default_kwargs(const ChatOptions& options) {
 }
 
 // The text of a final assistant message, which the answer is to continue.
-std::optional<std::string> unfinished_answer(const Json& messages) {
+std::optional<MarkedText> unfinished_answer(const Json& messages) {
   const JsonFields last(messages.back());
   const Json* calls = last.find("tool_calls");
   if (last.text("role") != "assistant" || (calls != nullptr && !calls->empty())) {
     return std::nullopt;
   }
   const Json* content = last.find("content");
+  MarkedText text;
+  Origin origin{static_cast<std::int32_t>(messages.size() - 1), 0};
   if (content == nullptr || !content->is_array()) {
-    return last.text("content").value_or("");
+    append_content_part(text, last.text("content").value_or(""), origin);
+    return text;
   }
-  std::string text;
   for (const Json& part : *content) {
     const std::optional<std::string> piece = JsonFields(part).text("text");
     if (!piece) {
       fail_field("content", "text", part);
     }
-    text += (&part == &content->front() ? "" : "\n") + *piece;
+    append_content_part(text, *piece, origin);
+    ++origin.part;
   }
   return text;
 }
@@ -62,7 +65,7 @@ ChatPrompter::ChatPrompter(const ChatOptions& options, const Metadata& metadata,
       kwargs_(std::make_shared<const Json>(default_kwargs(options))),
       prefill_assistant_(options.prefill_assistant) {}
 
-MarkedText ChatPrompter::render(const JsonFields& request) const {
+RenderedChat ChatPrompter::render(const JsonFields& request) const {
   const Json& messages = request.required("messages");
   if (!messages.is_array() || messages.empty()) {
     fail_field("messages", "a list of at least one message", messages);
@@ -82,10 +85,9 @@ MarkedText ChatPrompter::render(const JsonFields& request) const {
   const bool add_generation_prompt = request.boolean("add_generation_prompt", true);
   const bool may_continue =
       request.boolean("continue_final_message", prefill_assistant_ && add_generation_prompt);
-  const std::optional<std::string> begun =
-      may_continue ? unfinished_answer(messages) : std::nullopt;
+  const std::optional<MarkedText> begun = may_continue ? unfinished_answer(messages) : std::nullopt;
   if (!begun) {
-    return template_.render({messages, tools, &kwargs, add_generation_prompt});
+    return {template_.render({messages, tools, &kwargs, add_generation_prompt}), messages};
   }
   if (messages.size() == 1) {
     fail(ErrorCode::kInvalidArgument,
@@ -93,17 +95,16 @@ MarkedText ChatPrompter::render(const JsonFields& request) const {
   }
   const Json earlier(messages.begin(), messages.end() - 1);
   MarkedText prompt = template_.render({earlier, tools, &kwargs, true});
-  prompt.append(*begun, false);
-  return prompt;
+  prompt.append(*begun);
+  return {std::move(prompt), messages, LastTurn::kOpen};
 }
 
-MarkedText ChatPrompter::render(std::span<const ChatMessage> messages,
-                                bool add_generation_prompt) const {
+RenderedChat ChatPrompter::render(std::span<const ChatMessage> messages) const {
   Json list = Json::array();
   for (const ChatMessage& message : messages) {
     list.push_back({{"role", message.role}, {"content", message.content}});
   }
-  return template_.render({list, nullptr, kwargs_.get(), add_generation_prompt});
+  return {template_.render({list, nullptr, kwargs_.get()}), list};
 }
 
 void check_template_kwargs(const std::string& text) {

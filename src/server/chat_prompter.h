@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 
+#include "chat/chat_prompt.h"
 #include "chat/chat_template.h"
 #include "server/json_fields.h"
 #include "text/tokenizer.h"
@@ -31,8 +32,8 @@ class ChatPrompter {
   ChatPrompter(const ChatOptions& options, const Metadata& metadata, const Tokenizer& tokenizer);
 
   // The prompt for a Chat Completions request. Both throw kInvalidArgument or kUnsupported.
-  MarkedText render(const JsonFields& request) const;
-  MarkedText render(std::span<const ChatMessage> messages, bool add_generation_prompt) const;
+  RenderedChat render(const JsonFields& request) const;
+  RenderedChat render(std::span<const ChatMessage> messages) const;
 
   const std::string& source() const { return template_.source(); }
 

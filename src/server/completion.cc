@@ -5,6 +5,7 @@
 #include <chrono>
 #include <utility>
 
+#include "server/cache_miss.h"
 #include "server/error_response.h"
 
 namespace cairn {
@@ -42,7 +43,7 @@ bool send_answer(Generation& generation, Wording& wording,
     if (const std::optional<Answer> part = generation.take(Await::kNextPart, kAbandonmentCheck)) {
       connected = send(as_events(wording.events(*part)));
       if (part->stop) {
-        spdlog::info("{}", part->timings.summary());
+        log_timings(part->timings, wording.messages());
         return true;
       }
     }
@@ -72,7 +73,7 @@ RouteResponse complete(Engine& engine, Request request, const RouteRequest& http
   }
   while (!http.is_abandoned()) {
     if (const std::optional<Answer> answer = generation->take(Await::kEnd, kAbandonmentCheck)) {
-      spdlog::info("{}", answer->timings.summary());
+      log_timings(answer->timings, wording->messages());
       return {.body = wording->whole(*answer)};
     }
   }

@@ -8,6 +8,7 @@
 #include "server/completion.h"
 #include "server/request_fields.h"
 #include "server/service.h"
+#include "server/status_fields.h"
 #include "text/utf8.h"
 
 namespace cairn {
@@ -45,7 +46,7 @@ class LlamaWording final : public Wording {
   std::vector<std::string> events(const Answer& part) override {
     Json event = content(part, true);
     if (timings_per_token_) {
-      event["timings"] = timings_json(part.timings);
+      event["timings"] = timings_json(part.timings, messages());
     }
     std::vector<std::string> events = {json_text(event)};
     if (part.stop) {
@@ -64,6 +65,7 @@ class LlamaWording final : public Wording {
     Json body = {{"index", 0},
                  {"content", answer.text},
                  {"tokens", with_tokens ? Json(answer.tokens) : Json::array()},
+                 {"id_slot", answer.timings.slot},
                  {"stop", false},
                  {"tokens_predicted", answer.timings.generated_tokens},
                  {"tokens_evaluated", answer.timings.prompt_tokens}};
@@ -84,7 +86,7 @@ class LlamaWording final : public Wording {
     body["generation_settings"] = settings_;
     body["tokens_cached"] = answer.timings.cached_tokens;
     body["usage"] = usage_json(answer.timings);
-    body["timings"] = timings_json(answer.timings);
+    body["timings"] = timings_json(answer.timings, messages());
   }
 
   const Service* service_;
@@ -139,7 +141,17 @@ RouteResponse detokenize(const Service& service, const RouteRequest& http) {
 
 RouteResponse apply_template(const Service& service, const RouteRequest& http) {
   const Json body = parse_json_object(http.body);
-  return {.body = json_text({{"prompt", service.chat.render(JsonFields(body)).str()}})};
+  return {.body = json_text({{"prompt", service.chat.render(JsonFields(body)).text.str()}})};
+}
+
+Json describe_prefix_cache(const Service& service) {
+  const PrefixOptions& options = service.engine.options().prefix;
+  const EngineStatus status = service.engine.status();
+  return {{"capacity_bytes", status.prefix.capacity_bytes},
+          {"checkpoint_every_n_tokens", options.checkpoint_tokens},
+          {"boundary_states", options.boundaries},
+          {"state_hints", options.hints},
+          {"disk", status.store.has_value()}};
 }
 
 RouteResponse describe_server(const Service& service, const RouteRequest& /*http*/) {
@@ -147,6 +159,7 @@ RouteResponse describe_server(const Service& service, const RouteRequest& /*http
   const Json defaults = {{"params", settings_json(service.defaults)}, {"n_ctx", options.context}};
   return {.body = json_text({{"default_generation_settings", defaults},
                              {"total_slots", options.parallel},
+                             {"prefix_cache", describe_prefix_cache(service)},
                              {"model_alias", service.model_name},
                              {"model_path", service.file.path().string()},
                              {"modalities", {{"vision", false}, {"audio", false}}},
@@ -154,6 +167,10 @@ RouteResponse describe_server(const Service& service, const RouteRequest& /*http
                              {"bos_token", service.tokenizer.bos_text()},
                              {"eos_token", service.tokenizer.eos_text()},
                              {"build_info", kBuildName}})};
+}
+
+RouteResponse report_status(const Service& service, const RouteRequest& /*http*/) {
+  return {.body = json_text(status_json(service.engine.status()))};
 }
 
 RouteResponse report_health(const Service& /*service*/, const RouteRequest& /*http*/) {
@@ -172,6 +189,7 @@ void add_llama_routes(const Service& service, std::vector<Route>& routes) {
   add("POST", "/detokenize", detokenize);
   add("POST", "/apply-template", apply_template);
   add("GET", "/props", describe_server);
+  add("GET", "/status", report_status);
   add("GET", "/health", report_health);
   add("GET", "/v1/health", report_health);
 }

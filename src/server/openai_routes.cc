@@ -42,8 +42,10 @@ class OpenAiWording : public Wording {
     std::string_view chunk_object;
   };
 
-  OpenAiWording(const Service& service, const JsonFields& fields, const Names& names)
-      : service_(&service),
+  OpenAiWording(const Service& service, const JsonFields& fields, const Names& names,
+                MessageMap messages = {})
+      : Wording(std::move(messages)),
+        service_(&service),
         names_(names),
         id_(random_id(names.id_prefix)),
         include_usage_(wants_usage(fields)),
@@ -52,7 +54,7 @@ class OpenAiWording : public Wording {
   std::string whole(const Answer& answer) override {
     Json body = envelope(names_.object, choice(answer, false));
     body["usage"] = usage_json(answer.timings);
-    body["timings"] = timings_json(answer.timings);
+    body["timings"] = timings_json(answer.timings, messages());
     return json_text(body);
   }
 
@@ -63,7 +65,7 @@ class OpenAiWording : public Wording {
       content.stop.reset();
       Json event = chunk(choice(content, true));
       if (timings_per_token_) {
-        event["timings"] = timings_json(part.timings);
+        event["timings"] = timings_json(part.timings, messages());
       }
       events.push_back(json_text(event));
     }
@@ -76,7 +78,7 @@ class OpenAiWording : public Wording {
         last["choices"].clear();
         last["usage"] = usage_json(part.timings);
       }
-      last["timings"] = timings_json(part.timings);
+      last["timings"] = timings_json(part.timings, messages());
       events.push_back(json_text(last));
       events.emplace_back("[DONE]");
     }
@@ -116,8 +118,9 @@ class OpenAiWording : public Wording {
 
 class ChatWording final : public OpenAiWording {
  public:
-  ChatWording(const Service& service, const JsonFields& fields)
-      : OpenAiWording(service, fields, {"chatcmpl", "chat.completion", "chat.completion.chunk"}) {}
+  ChatWording(const Service& service, const JsonFields& fields, MessageMap messages)
+      : OpenAiWording(service, fields, {"chatcmpl", "chat.completion", "chat.completion.chunk"},
+                      std::move(messages)) {}
 
   std::vector<std::string> opening() override {
     return {json_text(chunk(make_choice("delta", message(""), nullptr, {})))};
@@ -193,9 +196,11 @@ RouteResponse complete_chat(const Service& service, const RouteRequest& http) {
   if (fields.boolean("logprobs", top > 0)) {
     request.top_logprobs = static_cast<std::size_t>(top);
   }
-  request.prompt = service.tokenizer.encode_prompt(service.chat.render(fields));
+  ChatPrompt prompt = encode_chat(service.chat.render(fields), service.tokenizer);
+  request.prompt = std::move(prompt.tokens);
+  request.cache.hints = std::move(prompt.hints);
   return complete(service.engine, std::move(request), http, fields.boolean("stream", false),
-                  std::make_shared<ChatWording>(service, fields));
+                  std::make_shared<ChatWording>(service, fields, std::move(prompt.messages)));
 }
 
 RouteResponse complete_text(const Service& service, const RouteRequest& http) {

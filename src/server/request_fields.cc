@@ -14,6 +14,8 @@ namespace {
 
 // Each is searched for after every token, on the thread that all requests share.
 constexpr std::size_t kMostStrings = 256;
+// The cache keeps each salt, outside its budget.
+constexpr std::size_t kLongestSalt = 1024;
 
 // A field that asks for something Cairn lacks, unless it is null, false, empty or harmless.
 struct LackingField {
@@ -173,6 +175,18 @@ void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, Samplin
   }
 }
 
+void read_cache_fields(const JsonFields& fields, Request& request) {
+  request.cache.enabled = fields.boolean("cache_prompt", request.cache.enabled);
+  request.cache.salt = fields.text("cache_salt").value_or("");
+  if (request.cache.salt.size() > kLongestSalt) {
+    fail(ErrorCode::kInvalidArgument, "'cache_salt' has {} bytes; send at most {}",
+         request.cache.salt.size(), kLongestSalt);
+  }
+  if (const std::int64_t slot = fields.integer("id_slot", -1).value_or(-1); slot >= 0) {
+    request.slot = static_cast<std::size_t>(slot);
+  }
+}
+
 }  // namespace
 
 Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer) {
@@ -180,6 +194,7 @@ Request read_request(const JsonFields& fields, Request defaults, const Tokenizer
   Request request = std::move(defaults);
   read_sampling(fields, tokenizer, request.sampling);
   read_strings(fields, "stop", request.stop_strings);
+  read_cache_fields(fields, request);
   // The later name wins.
   for (const std::string_view name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
     if (const std::int64_t limit = fields.integer(name, -2).value_or(-1); limit >= 0) {

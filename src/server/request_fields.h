@@ -13,8 +13,8 @@ namespace cairn {
 // Each one costs memory for every token of the answer.
 inline constexpr std::int64_t kMostTopLogprobs = 1000;
 
-// `defaults` with the sampling, limit and stop fields that all completion routes share. Throws
-// kInvalidArgument, or kUnsupported for a field that asks for something Cairn lacks.
+// `defaults` with the sampling, limit, stop and cache fields that all completion routes share.
+// Throws kInvalidArgument, or kUnsupported for a field that asks for something Cairn lacks.
 Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer);
 
 // The field `name`, which holds a string or a list of ids and strings. Its caller wrote the whole
