@@ -9,8 +9,8 @@ namespace {
 
 [[noreturn]] void fail_to_fit(const BenchResult& test) {
   fail(ErrorCode::kOutOfMemory,
-       "{} streams at depth {} do not fit in the cache; raise --memory-budget or --cache-ram",
-       test.streams, test.depth);
+       "{} streams at depth {} do not fit in the cache; raise --memory-budget", test.streams,
+       test.depth);
 }
 
 }  // namespace
