@@ -44,13 +44,22 @@ void clear(PartialAttention* results, std::size_t count) {
 
 }  // namespace
 
-HeadPage AttentionRunner::Block::head(PageKind kind, std::size_t page) const {
-  return layout->head(kind, span->page(kind, page), op->kv_layer, kv_head);
+std::pair<std::size_t, std::size_t> AttentionRunner::Block::positions(
+    const Step::Span& span) const {
+  const std::size_t begin = std::max(first_row, span.first_row) - span.first_row;
+  const std::size_t end = std::min(first_row + rows - span.first_row, span.rows);
+  return {span.first_position + begin, span.first_position + end};
 }
 
-const std::byte* AttentionRunner::Block::first_read(std::size_t page) const {
-  const bool reads_record = layout->first_exact(page, first_position() + rows - 1) > 0;
-  return head(reads_record ? PageKind::kRecord : PageKind::kExact, page).keys.data;
+const std::byte* AttentionRunner::Block::first_read(const Step::Span& span,
+                                                    std::size_t page) const {
+  const std::size_t end = positions(span).second;
+  if (page * kPageTokens >= end) {
+    return nullptr;
+  }
+  const PageKind kind =
+      layout->first_exact(page, end - 1) > 0 ? PageKind::kRecord : PageKind::kExact;
+  return layout->head(kind, span.page(kind, page), op->kv_layer, kv_head).keys.data;
 }
 
 AttentionRunner::AttentionRunner(const Program& program, Workspace& workspace)
@@ -81,33 +90,50 @@ void AttentionRunner::begin(const Step& step) {
   writer_.begin(step);
 }
 
-void AttentionRunner::visit(const Block& block, PageKind kind, std::size_t page,
-                            PartialAttention* results, std::size_t thread) const {
-  clear(results, block.queries());
-  if (block.span->page(kind, page) == nullptr) {
-    return;
-  }
+PageQuery* AttentionRunner::list_queries(const Block& block, const Step::Span& span, PageKind kind,
+                                         std::size_t page, PartialAttention* results,
+                                         PageQuery* visits) const {
   const op::Attention& op = *block.op;
   const std::size_t group = block.group();
   const std::size_t start = page * kPageTokens;
-  auto* visits = visits_.of<PageQuery>(thread);
-  std::size_t count = 0;
-  for (std::size_t row = 0; row < block.rows; ++row) {
-    const std::size_t position = block.first_position() + row;
+  const auto [first_position, end_position] = block.positions(span);
+  for (std::size_t position = first_position; position < end_position; ++position) {
+    const std::size_t row = span.first_row + position - span.first_position;
     const std::size_t seen = std::clamp(position + 1, start, start + kPageTokens) - start;
     const std::size_t first_exact = std::min(seen, block.layout->first_exact(page, position));
     const std::size_t begin = kind == PageKind::kExact ? first_exact : 0;
     const std::size_t end = kind == PageKind::kExact ? seen : first_exact;
-    const float* queries = workspace_->row(op.query, block.first_row + row);
+    const float* queries = workspace_->row(op.query, row);
     for (std::size_t index = 0; index < group && begin < end; ++index) {
-      visits[count++] = {queries + (block.kv_head * group + index) * op.query_stride(), begin, end,
-                         &results[row * group + index]};
+      *visits++ = {queries + (block.kv_head * group + index) * op.query_stride(), begin, end,
+                   &results[(row - block.first_row) * group + index]};
     }
   }
-  const HeadPage head = block.head(kind, page);
-  workspace_->kernels.attention.attend(
-      head, {visits, count},
-      page + 1 < block.pages() ? block.first_read(page + 1) : head.keys.data);
+  return visits;
+}
+
+void AttentionRunner::visit(const Block& block, PageKind kind, std::size_t page,
+                            PartialAttention* results, std::size_t thread) const {
+  clear(results, block.queries());
+  const auto memory_of = [&](const Step::Span& span) {
+    return page * kPageTokens < block.positions(span).second ? span.page(kind, page) : nullptr;
+  };
+  auto* const visits = visits_.of<PageQuery>(thread);
+  for (auto span = block.spans.begin(); span != block.spans.end();) {
+    std::byte* const memory = memory_of(*span);
+    if (memory == nullptr) {
+      ++span;
+      continue;
+    }
+    const std::byte* next = block.first_read(*span, page + 1);
+    PageQuery* end = visits;
+    for (; span != block.spans.end() && memory_of(*span) == memory; ++span) {
+      end = list_queries(block, *span, kind, page, results, end);
+    }
+    const HeadPage head = block.layout->head(kind, memory, block.op->kv_layer, block.kv_head);
+    workspace_->kernels.attention.attend(head, {visits, end},
+                                         next != nullptr ? next : head.keys.data);
+  }
 }
 
 void AttentionRunner::merge(const Block& block, const PartialAttention* results,
@@ -150,7 +176,7 @@ void AttentionRunner::attend_by_block() {
     PartialAttention* totals = &results_[2 * thread * most_queries_];
     PartialAttention* results = totals + most_queries_;
     clear(totals, block.queries());
-    for (std::size_t page = 0; page < block.pages(); ++page) {
+    for (std::size_t page = 0; page < block.pages; ++page) {
       for (const PageKind kind : kPageKinds) {
         visit(block, kind, page, results, thread);
         merge(block, results, totals);
@@ -163,7 +189,7 @@ void AttentionRunner::attend_by_block() {
 void AttentionRunner::attend_by_page() {
   const std::size_t blocks = blocks_.size();
   const std::size_t queries = std::ranges::max(blocks_, {}, &Block::queries).queries();
-  const std::size_t pages = std::ranges::max(blocks_, {}, &Block::pages).pages();
+  const std::size_t pages = std::ranges::max(blocks_, {}, &Block::pages).pages;
   // A block's slots are its totals, then two for each page of this wave.
   const std::size_t slots = results_.size() / (blocks * queries);
   const std::size_t wave = (slots - 1) / 2;
@@ -177,7 +203,7 @@ void AttentionRunner::attend_by_page() {
       const std::size_t block = task / count;
       const std::size_t page = first + task % count;
       for (const PageKind kind : kPageKinds) {
-        if (page < blocks_[block].pages()) {
+        if (page < blocks_[block].pages) {
           visit(blocks_[block], kind, page, results(block, page, kind), thread);
         }
       }
@@ -187,7 +213,7 @@ void AttentionRunner::attend_by_page() {
       if (first == 0) {
         clear(totals(index), queries);
       }
-      for (std::size_t page = first; page < std::min(first + count, block.pages()); ++page) {
+      for (std::size_t page = first; page < std::min(first + count, block.pages); ++page) {
         for (const PageKind kind : kPageKinds) {
           merge(block, results(index, page, kind), totals(index));
         }
@@ -199,16 +225,34 @@ void AttentionRunner::attend_by_page() {
   }
 }
 
+void AttentionRunner::add_blocks(const op::Attention& op, const Step& step, std::size_t kv_head,
+                                 std::span<const Step::Span> relatives) {
+  const std::size_t block_rows = std::max<std::size_t>(1, kBlockQueries / (op.heads / op.kv.heads));
+  const std::size_t end_row = relatives.back().first_row + relatives.back().rows;
+  for (std::size_t row = relatives.front().first_row; row < end_row; row += block_rows) {
+    const std::size_t rows = std::min(block_rows, end_row - row);
+    const auto first = std::ranges::upper_bound(relatives, row, {}, &Step::Span::first_row) - 1;
+    const auto end = std::ranges::lower_bound(relatives, row + rows, {}, &Step::Span::first_row);
+    Block& block =
+        blocks_.emplace_back(Block{&op, &step.layout(), {first, end}, row, rows, kv_head, 0});
+    for (const Step::Span& span : block.spans) {
+      block.pages = std::max(block.pages, divide_up(block.positions(span).second, kPageTokens));
+    }
+  }
+}
+
 void AttentionRunner::run(const op::Attention& op, const Step& step) {
   writer_.run(op, step.layout());
-  const std::size_t block_rows = std::max<std::size_t>(1, kBlockQueries / (op.heads / op.kv.heads));
   blocks_.clear();
+  const auto spans = step.spans();
   for (std::size_t kv_head = 0; kv_head < op.kv.heads; ++kv_head) {
-    for (const Step::Span& span : step.spans()) {
-      for (std::size_t row = 0; row < span.rows; row += block_rows) {
-        blocks_.push_back({&op, &step.layout(), &span, span.first_row + row,
-                           std::min(block_rows, span.rows - row), kv_head});
-      }
+    for (auto first = spans.begin(); first != spans.end();) {
+      const Buffer* ancestry = first->state->ancestry();
+      const auto end = std::find_if(first + 1, spans.end(), [&](const Step::Span& span) {
+        return ancestry == nullptr || span.state->ancestry() != ancestry;
+      });
+      add_blocks(op, step, kv_head, {first, end});
+      first = end;
     }
   }
   const std::size_t threads = workspace_->threads.size();

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <span>
+#include <utility>
 #include <vector>
 
 #include "base/buffer.h"
@@ -14,7 +16,8 @@ namespace cairn {
 // Runs attention ops. Its scratch memory does not depend on the length of the context.
 //
 // A task is a block of queries that share a KV head, and walks their pages in order, each record
-// before its exact page. When that leaves threads idle, as in decoding, a task is one page of a
+// before its exact page. Neighbouring sequences with a common prefix share blocks, and so read
+// those pages once. When that leaves threads idle, as in decoding, a task is one page of a
 // block instead, and the pages' results are merged afterwards in the same order.
 class AttentionRunner {
  public:
@@ -27,29 +30,33 @@ class AttentionRunner {
   void run(const op::Attention& op, const Step& step);
 
  private:
-  // Consecutive rows of one sequence, with all the query heads of one KV head.
+  // Consecutive rows of the step, with all the query heads of one KV head.
   struct Block {
     const op::Attention* op;
     const CacheLayout* layout;
-    const Step::Span* span;
+    std::span<const Step::Span> spans;  // That hold its rows.
     std::size_t first_row;
     std::size_t rows;
     std::size_t kv_head;
+    std::size_t pages;  // That its longest query reads.
 
     std::size_t group() const { return op->heads / op->kv.heads; }
     std::size_t queries() const { return rows * group(); }
-    std::size_t first_position() const {
-      return span->first_position + first_row - span->first_row;
-    }
-    std::size_t pages() const { return divide_up(first_position() + rows, kPageTokens); }
-    HeadPage head(PageKind kind, std::size_t page) const;
-    // The keys of `page` that its last query reads first, for fetching ahead.
-    const std::byte* first_read(std::size_t page) const;
+    // The positions of its rows in `span`, from the first to the end of the last.
+    std::pair<std::size_t, std::size_t> positions(const Step::Span& span) const;
+    // The keys of `page` that its last query in `span` reads first, for fetching ahead; null if it
+    // reads none.
+    const std::byte* first_read(const Step::Span& span, std::size_t page) const;
   };
 
   // Fills `results`, one a query; a query that reads nothing of the page gets a weight of 0.
   void visit(const Block& block, PageKind kind, std::size_t page, PartialAttention* results,
              std::size_t thread) const;
+  // Appends the queries of the block's rows in `span` that read the page. Returns the new end.
+  PageQuery* list_queries(const Block& block, const Step::Span& span, PageKind kind,
+                          std::size_t page, PartialAttention* results, PageQuery* visits) const;
+  void add_blocks(const op::Attention& op, const Step& step, std::size_t kv_head,
+                  std::span<const Step::Span> relatives);
   void merge(const Block& block, const PartialAttention* results, PartialAttention* totals) const;
   void finish(const Block& block, const PartialAttention* totals) const;
   void attend_by_block();

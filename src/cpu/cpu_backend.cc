@@ -62,7 +62,11 @@ class CpuBackend final : public Backend {
     });
   }
 
-  void run(const op::Linear& op, const Step& /*step*/) { linear_.run(op); }
+  void run(const op::Linear& op, const Step& step) {
+    const bool is_output = op.projections.front().output.index == program().logits.index;
+    linear_.run(op, is_output ? step.wanted_logits() : std::span<const Token>());
+  }
+
   void run(const op::GatedLinear& op, const Step& /*step*/) { linear_.run(op); }
   void run(const op::Attention& op, const Step& step) { attention_.run(op, step); }
   void run(const op::DeltaNet& op, const Step& step) { delta_net_.run(op, step); }

@@ -22,6 +22,16 @@ std::size_t most_channels(const Program& program) {
   return channels;
 }
 
+std::size_t most_head_bytes(const Program& program) {
+  std::size_t size = 0;
+  for (const Op& any : program.ops) {
+    if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
+      size = std::max(size, net->head_size);
+    }
+  }
+  return size * size * sizeof(float);
+}
+
 std::size_t convolved_bytes(std::size_t channels, std::size_t rows) {
   return rows * channels * sizeof(float);
 }
@@ -34,12 +44,15 @@ std::size_t gate_bytes(std::size_t rows) {
 }  // namespace
 
 DeltaNetRunner::DeltaNetRunner(const Program& program, Workspace& workspace)
-    : workspace_(&workspace), most_channels_(most_channels(program)) {}
+    : workspace_(&workspace), most_channels_(most_channels(program)) {
+  branch_heads_.reserve(workspace.threads.size(), most_head_bytes(program));
+}
 
 std::size_t DeltaNetRunner::scratch_bytes(const Program& program, std::size_t threads,
                                           std::size_t rows) {
   return mapped_bytes(convolved_bytes(most_channels(program), rows)) +
-         ThreadScratch::bytes_for(threads, gate_bytes(rows));
+         ThreadScratch::bytes_for(threads, gate_bytes(rows)) +
+         ThreadScratch::bytes_for(threads, most_head_bytes(program));
 }
 
 void DeltaNetRunner::reserve(std::size_t rows) {
@@ -76,7 +89,7 @@ void DeltaNetRunner::convolve(const op::DeltaNet& op, const CacheLayout& layout,
   });
 
   const std::size_t past = op.taps - 1;
-  for (std::size_t row = 0; row < past; ++row) {
+  for (std::size_t row = 0; row < past && stretch.after; ++row) {
     const std::size_t source = stretch.rows + row;
     const float* kept =
         source < past ? history + source * op.channels() : input + (source - past) * op.channels();
@@ -111,7 +124,7 @@ void DeltaNetRunner::advance(const op::DeltaNet& op, const CacheLayout& layout,
       .decays = decays,
       .rates = rates,
       .state_before = state_in(stretch.before),
-      .state_after = state_in(stretch.after),
+      .state_after = stretch.after ? state_in(stretch.after) : branch_heads_.of<float>(thread),
       .output = space.row(op.output, stretch.first_row) + first,
       .output_stride = space.width(op.output),
   });

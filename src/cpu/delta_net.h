@@ -31,6 +31,7 @@ class DeltaNetRunner {
   std::size_t most_channels_;
   Buffer convolved_;  // [head][row][channel]
   ThreadScratch gates_;
+  ThreadScratch branch_heads_;  // One head's state, for a stretch that keeps none.
 };
 
 }  // namespace cairn

@@ -107,7 +107,7 @@ float* LinearRunner::multiply(Value input, const Matrix& matrix, std::size_t til
   return products;
 }
 
-void LinearRunner::run(const op::Linear& op) {
+void LinearRunner::run(const op::Linear& op, std::span<const Token> wanted) {
   Workspace& space = *workspace_;
   std::array<bool, 3> quantized = {};
   std::size_t tiles = 0;
@@ -116,6 +116,12 @@ void LinearRunner::run(const op::Linear& op) {
     tiles += weights_[projection.weight].tiles();
   }
   space.threads.for_each(tiles, [&](std::size_t tile, std::size_t thread) {
+    const auto is_in_tile = [&](Token channel) {
+      return static_cast<std::size_t>(channel) / kTileRows == tile;
+    };
+    if (!wanted.empty() && std::ranges::none_of(wanted, is_in_tile)) {
+      return;
+    }
     auto projection = op.projections.begin();
     for (; tile >= divide_up(projection->weight->rows(), kTileRows); ++projection) {
       tile -= divide_up(projection->weight->rows(), kTileRows);

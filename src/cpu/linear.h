@@ -2,8 +2,10 @@
 
 #include <array>
 #include <cstddef>
+#include <span>
 
 #include "base/buffer.h"
+#include "base/token.h"
 #include "cpu/packed_weights.h"
 #include "cpu/workspace.h"
 #include "program/program.h"
@@ -20,7 +22,8 @@ class LinearRunner {
   static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
 
   void reserve(std::size_t rows);
-  void run(const op::Linear& op);
+  // Unless `wanted` is empty, it computes only the tiles that hold those output channels.
+  void run(const op::Linear& op, std::span<const Token> wanted = {});
   void run(const op::GatedLinear& op);
 
  private:

@@ -232,9 +232,12 @@ class TokenRun {
 };
 
 // The state that `row` advances in place, brought up to date; null without recurrent layers.
-std::byte* recurrent_state(const Step& step, const Step::Span& span, std::size_t row) {
-  for (const auto& [first_row, rows, before, after] : span.stretches) {
-    if (row == first_row && before != after) {
+std::byte* recurrent_state(const Step& step, const Step::Span& span, std::size_t row,
+                           Buffer& scratch) {
+  for (const auto& [first_row, rows, before, kept] : span.stretches) {
+    scratch.reserve(step.layout().recurrent_bytes());
+    const Buffer* after = kept ? kept.get() : &scratch;
+    if (row == first_row && before.get() != after) {
       std::copy_n(before->data(), step.layout().recurrent_bytes(), after->data());
     }
     if (row < first_row + rows) {
@@ -255,7 +258,7 @@ class ReferenceBackend final : public Backend {
     logits_.clear();
     for (const Step::Span& span : step.spans()) {
       for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
-        TokenRun token(program(), step, span, row, recurrent_state(step, span, row));
+        TokenRun token(program(), step, span, row, recurrent_state(step, span, row, branch_state_));
         if (std::ranges::binary_search(step.output_rows(), row)) {
           for (const double logit : token[program().logits]) {
             logits_.push_back(static_cast<float>(logit));
@@ -267,6 +270,7 @@ class ReferenceBackend final : public Backend {
   }
 
   std::vector<float> logits_;
+  Buffer branch_state_;
 };
 
 }  // namespace

@@ -29,15 +29,20 @@ class StepRunner {
   bool run(std::span<const Share> shares);
 
  private:
+  struct Member {
+    Job* job = nullptr;
+    std::size_t rows = 0;
+    bool catches_up = false;  // It reads its last pending token.
+  };
   struct Save {
     Job* job = nullptr;
     PlannedSave planned;
     SequenceState state;
   };
 
-  bool join(Step& step, const Share& share);
-  void add_saves(Step& step, const Share& share, std::vector<Save>& saves);
-  void advance(std::span<const Share> shares, const StepLogits& logits);
+  bool join(Step& step, const Member& member);
+  void add_saves(Step& step, const Member& member, std::vector<Save>& saves);
+  void advance(std::span<const Member> members, const StepLogits& logits);
 
   Backend* backend_;
   PagePool* pool_;

@@ -39,6 +39,14 @@ std::size_t SequenceState::bytes() const {
   return total;
 }
 
+const Buffer* SequenceState::ancestry() const {
+  if (length() < kPageTokens) {
+    return nullptr;
+  }
+  const PageRef& record = pages(PageKind::kRecord).front();
+  return (record ? record : pages(PageKind::kExact).front()).get();
+}
+
 std::size_t SequenceState::record_bytes_shared_with(const SequenceState& other) const {
   const auto mine = pages(PageKind::kRecord);
   const auto theirs = other.pages(PageKind::kRecord);

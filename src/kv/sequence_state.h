@@ -33,6 +33,8 @@ class SequenceState {
   const PageRef& recurrent() const { return recurrent_; }
   // The memory that it holds, shared or not.
   std::size_t bytes() const;
+  // The same for states that share their first page, and null until that is full.
+  const Buffer* ancestry() const;
   // The memory of the full records that both hold, which neither will copy or drop.
   std::size_t record_bytes_shared_with(const SequenceState& other) const;
 

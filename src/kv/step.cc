@@ -39,25 +39,43 @@ std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
 }
 
 std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logits logits) {
-  ensure(!tokens.empty(), "a span has tokens");
-  ensure(std::ranges::find(spans_, &state, &Span::state) == spans_.end(),
-         "a sequence joins a step once");
-  Span span;
-  span.state = &state;
-  span.first_row = tokens_.size();
-  span.rows = tokens.size();
-  span.first_position = state.length();
-  for (const PageKind kind : kPageKinds) {
-    reserve_pages(kind, span);
-  }
-  reserve_recurrent(span);
-
-  // Whatever can throw comes before the first change, here and for commit().
+  // So that commit() cannot throw.
   const std::size_t length = state.length() + tokens.size();
   make_room(state.tokens_, length);
   for (std::vector<PageRef>& pages : state.pages_) {
     make_room(pages, divide_up(length, kPageTokens));
   }
+  Span span;
+  span.state = span.successor = &state;
+  const std::size_t first_output = add_span(std::move(span), tokens, logits);
+  wants_all_logits_ = wants_all_logits_ || logits != Logits::kNone;
+  return first_output;
+}
+
+std::size_t Step::add_branch(const SequenceState& state, std::span<const Token> tokens,
+                             std::span<const Token> wanted) {
+  make_room(wanted_logits_, wanted_logits_.size() + wanted.size());
+  Span span;
+  span.state = &state;
+  const std::size_t output = add_span(std::move(span), tokens, Logits::kLast);
+  wanted_logits_.insert(wanted_logits_.end(), wanted.begin(), wanted.end());
+  wants_all_logits_ = wants_all_logits_ || wanted.empty();
+  return output;
+}
+
+std::size_t Step::add_span(Span span, std::span<const Token> tokens, Logits logits) {
+  ensure(!tokens.empty(), "a span has tokens");
+  ensure(std::ranges::find(spans_, span.state, &Span::state) == spans_.end(),
+         "a sequence joins a step once");
+  span.first_row = tokens_.size();
+  span.rows = tokens.size();
+  span.first_position = span.state->length();
+  for (const PageKind kind : kPageKinds) {
+    reserve_pages(kind, span);
+  }
+  reserve_recurrent(span);
+
+  // Whatever can throw comes before the first change.
   make_room(tokens_, tokens_.size() + tokens.size());
   make_room(output_rows_, output_rows_.size() + tokens.size());
   spans_.push_back(std::move(span));
@@ -75,7 +93,7 @@ std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logit
 
 SequenceState Step::checkpoint(const SequenceState& state, std::size_t length) {
   const auto span = std::ranges::find(spans_, &state, &Span::state);
-  ensure(span != spans_.end() && length > span->first_position &&
+  ensure(span != spans_.end() && span->successor != nullptr && length > span->first_position &&
              length <= span->first_position + span->rows,
          "a checkpoint lies within its sequence's rows");
   const std::size_t rows = length - span->first_position;
@@ -131,6 +149,10 @@ void Step::reserve_recurrent(Span& span) {
     return;
   }
   const PageRef& current = span.state->recurrent_;
+  if (current && span.successor == nullptr) {
+    span.stretches.push_back({span.first_row, span.rows, current, nullptr});
+    return;
+  }
   const PageRef after = is_unshared(current) ? current : pool_->take_recurrent();
   if (!current) {
     std::memset(after->data(), 0, layout().recurrent_bytes());
@@ -139,7 +161,7 @@ void Step::reserve_recurrent(Span& span) {
 }
 
 void Step::commit_pages(PageKind kind, Span& span) const noexcept {
-  std::vector<PageRef>& pages = span.state->pages_[CacheLayout::index_of(kind)];
+  std::vector<PageRef>& pages = span.successor->pages_[CacheLayout::index_of(kind)];
   pages.resize(span.first_position / kPageTokens);
   std::ranges::move(span.open_pages[CacheLayout::index_of(kind)], std::back_inserter(pages));
   for (std::size_t page = 0; page < pages.size(); ++page) {
@@ -151,7 +173,10 @@ void Step::commit_pages(PageKind kind, Span& span) const noexcept {
 
 void Step::commit() noexcept {
   for (Span& span : spans_) {
-    SequenceState& state = *span.state;
+    if (span.successor == nullptr) {
+      continue;
+    }
+    SequenceState& state = *span.successor;
     const auto added = tokens().subspan(span.first_row, span.rows);
     state.tokens_.insert(state.tokens_.end(), added.begin(), added.end());
     for (const PageKind kind : kPageKinds) {
@@ -164,6 +189,8 @@ void Step::commit() noexcept {
   spans_.clear();
   tokens_.clear();
   output_rows_.clear();
+  wanted_logits_.clear();
+  wants_all_logits_ = false;
 }
 
 }  // namespace cairn

@@ -26,12 +26,13 @@ class Step {
     std::size_t first_row = 0;
     std::size_t rows = 0;
     PageRef before;
-    PageRef after;
+    PageRef after;  // Null in a branch, which needs no state afterwards.
   };
 
   // One sequence's part of the step.
   struct Span {
-    SequenceState* state = nullptr;
+    const SequenceState* state = nullptr;
+    SequenceState* successor = nullptr;  // The same state, or null in a branch.
     std::size_t first_row = 0;
     std::size_t rows = 0;
     std::size_t first_position = 0;
@@ -50,6 +51,10 @@ class Step {
   // Appends `tokens` (at least one) to `state` (once a step). Returns the index of its first
   // output, as Backend::run numbers them. Throws kOutOfMemory, leaving the step as it was.
   std::size_t add(SequenceState& state, std::span<const Token> tokens, Logits logits);
+  // Like add() for the last token's logits, but `state` stays as it is, which spares a recurrent
+  // state. Unless `wanted` is empty, only those tokens' logits need be computed.
+  std::size_t add_branch(const SequenceState& state, std::span<const Token> tokens,
+                         std::span<const Token> wanted);
   // Has the step leave behind the first `length` tokens of `state`, which it has reached by its
   // end but not at its start; lengths ascend. The result may be used only once the step has run.
   // It costs a recurrent state at most, and no pass over the weights. Throws like add().
@@ -60,11 +65,16 @@ class Step {
   std::span<const Token> tokens() const { return tokens_; }
   // The rows that need logits, ascending.
   std::span<const std::size_t> output_rows() const { return output_rows_; }
+  // The tokens whose logits any of those rows needs, in any order. Empty for all.
+  std::span<const Token> wanted_logits() const {
+    return wants_all_logits_ ? std::span<const Token>() : wanted_logits_;
+  }
 
   // Makes the new tokens part of their sequences. Backend::run calls it.
   void commit() noexcept;
 
  private:
+  std::size_t add_span(Span span, std::span<const Token> tokens, Logits logits);
   void reserve_pages(PageKind kind, Span& span);
   void reserve_recurrent(Span& span);
   PageRef end_stretch_at(std::vector<Stretch>& stretches, std::size_t row);
@@ -74,6 +84,8 @@ class Step {
   std::vector<Span> spans_;
   std::vector<Token> tokens_;
   std::vector<std::size_t> output_rows_;
+  std::vector<Token> wanted_logits_;
+  bool wants_all_logits_ = false;
 };
 
 }  // namespace cairn

@@ -10,6 +10,7 @@
 namespace cairn {
 
 // A step's logits, in the order that they were asked for. Valid until the back end's next run.
+// Those that Step::wanted_logits leaves out are unspecified.
 class StepLogits {
  public:
   StepLogits(std::span<const float> all, std::size_t vocabulary_size)
