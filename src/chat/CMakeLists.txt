@@ -1,1 +1,1 @@
-cairn_library(chat cairn_text)
+cairn_library(chat cairn_engine cairn_text)
