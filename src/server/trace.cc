@@ -34,6 +34,15 @@ bool is_cut(std::string_view line, bool is_unterminated) {
   return (is_recorded || is_unterminated) && ends_too_early(line);
 }
 
+// The JSON parser sees one line, and calls it the first.
+std::string complaint(std::size_t number, std::string cause) {
+  constexpr std::string_view kParsersLine = "line 1, ";
+  if (const std::size_t at = cause.find(kParsersLine); at != std::string::npos) {
+    cause.erase(at, kParsersLine.size());
+  }
+  return fmt::format("\n  line {}: {}", number, cause);
+}
+
 TracedRequest parse_request(std::string_view line, std::size_t number) {
   const Json record = parse_json_object(line, "it");
   const JsonFields fields(record);
@@ -98,7 +107,7 @@ Trace parse_trace(std::string_view text, std::string_view name) {
       if (is_cut(line, end == text.size())) {
         trace.cut_lines.push_back(number);
       } else if (++bad_lines <= kMostBadLinesListed) {
-        complaints += fmt::format("\n  line {}: {}", number, error.what());
+        complaints += complaint(number, error.what());
       }
     }
   }

@@ -220,7 +220,7 @@ def test_every_bad_line_is_named_before_anything_is_sent(replay, mock):
     ]
     result = replay(lines(chat("a"), *bad) + '{"messages": [\n' + lines(chat("b")))
     assert result.returncode == 1
-    assert re.findall(r"line (\d):", result.stderr.replace("at line", "")) == list("234567")
+    assert re.findall(r"line (\d)", result.stderr) == list("234567")
     assert "upgrade Cairn" in result.stderr
     assert mock.paths == []
     assert "holds no requests" in replay("\n").stderr
