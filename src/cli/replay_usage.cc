@@ -61,8 +61,12 @@ void read_counts(const Json& body, PromptUsage& usage) {
   }
 }
 
+// BeeLlama's `cache_reason` names a cause only when nothing was reused.
 void read_miss_reason(const Json& body, PromptUsage& usage) {
-  const std::string reason = text_at(body, {"timings", "cache_reason"});
+  std::string reason = text_at(body, {"timings", "cache_miss", "reason"});
+  if (reason.empty()) {
+    reason = text_at(body, {"timings", "cache_reason"});
+  }
   if (!reason.empty() && reason != "none" && reason != "committed") {
     usage.miss_reason = reason;
   }
