@@ -175,15 +175,17 @@ TEST_F(DiskTierTest, RejectsDamageAnywhereAndHeals) {
   EXPECT_EQ(tier->counters().rejections, cases);
 }
 
-TEST_F(DiskTierTest, MendsEveryStateThatSharesADamagedPage) {
+TEST_F(DiskTierTest, MendsEveryStateThatSharesDamagedPages) {
   const auto tier = open();
-  store(*tier, prefix(130));
-  store(*tier, prefix(140));
-  flip_bit(files(".page").at(0), 1000);
-  EXPECT_FALSE(loads(*tier, prefix(140)));
-  store(*tier, prefix(150));
-  EXPECT_TRUE(loads(*tier, prefix(130)));
-  EXPECT_TRUE(loads(*tier, prefix(150)));
+  store(*tier, prefix(430));
+  store(*tier, prefix(440));
+  for (const fs::path& page : files(".page")) {
+    flip_bit(page, 1000);
+  }
+  EXPECT_FALSE(loads(*tier, prefix(440)));
+  store(*tier, prefix(450));
+  EXPECT_TRUE(loads(*tier, prefix(430)));
+  EXPECT_TRUE(loads(*tier, prefix(450)));
 }
 
 TEST_F(DiskTierTest, RejectsASoundFileUnderAnothersName) {

@@ -62,9 +62,12 @@ void DiskRead::fill_from(const StateFolder& folder, const std::string& key,
                          const CacheLayout& layout) {
   const StateNames names(key, salt_, target_->tokens());
   std::erase_if(wanted_, [](const HeldPage& page) { return !page.is_full(); });
-  // Many states may lack one page, and each should fail before it reads gigabytes.
   for (const HeldPage& page : wanted_) {
-    if (const std::string file = page_file_name(names.page(page)); !folder.pages().facts(file)) {
+    page_files_.push_back(page_file_name(names.page(page)));
+  }
+  // Many states may lack one page, and each should fail before it reads gigabytes.
+  for (const std::string& file : page_files_) {
+    if (!folder.pages().facts(file)) {
       fail(ErrorCode::kNotFound, "its page {} is missing", file);
     }
   }

@@ -36,6 +36,8 @@ class DiskRead {
 
   // The file of the page that fill_from() found damaged, if that is why it threw.
   const std::string& damaged_page() const { return damaged_page_; }
+  // The files of all the pages that it set out to read.
+  const std::vector<std::string>& page_files() const { return page_files_; }
 
  private:
   class Pending;
@@ -46,6 +48,7 @@ class DiskRead {
   std::size_t length_;
   std::optional<SequenceState> target_;  // The filler's own while it fills.
   std::vector<HeldPage> wanted_;
+  std::vector<std::string> page_files_;
   std::string damaged_page_;
 
   std::mutex mutex_;

@@ -101,20 +101,22 @@ void DiskTier::reject(const DiskRead& read, const std::string& reason) {
   }
   // Ahead of the writes, which would take the damaged files for sound ones. The other states that
   // need the page stay, and are whole again once any write has replaced it.
-  writer_.add_urgent([this, name = read.name(), page = read.damaged_page()] {
-    const auto failure = change([&](const StateFolder& folder) {
-      if (!page.empty()) {
-        catalogue_.remove_page(folder, page);
-      }
-      catalogue_.remove_state(folder, name);
-      const std::scoped_lock lock(mutex_);
-      stored_.erase(name);
-      rejected_.erase(name);
-    });
-    if (failure) {
-      spdlog::warn("the disk cache cannot remove a rejected state: {}", *failure);
-    }
-  });
+  writer_.add_urgent(
+      [this, name = read.name(), page = read.damaged_page(), pages = read.page_files()] {
+        suspect_pages_.insert(pages.begin(), pages.end());
+        const auto failure = change([&](const StateFolder& folder) {
+          if (!page.empty()) {
+            catalogue_.remove_page(folder, page);
+          }
+          catalogue_.remove_state(folder, name);
+          const std::scoped_lock lock(mutex_);
+          stored_.erase(name);
+          rejected_.erase(name);
+        });
+        if (failure) {
+          spdlog::warn("the disk cache cannot remove a rejected state: {}", *failure);
+        }
+      });
 }
 
 void DiskTier::write(const std::string& salt, SequenceState state) {
@@ -185,7 +187,8 @@ void DiskTier::store(const StateFolder& folder, const std::string& name,
   try {
     for (std::size_t index = 0; index < pages.size(); ++index) {
       const auto found = folder.pages().facts(files[index]);
-      if (!found || found->bytes != StateFolder::page_file_bytes(pages[index])) {
+      if (suspect_pages_.erase(files[index]) > 0 || !found ||
+          found->bytes != StateFolder::page_file_bytes(pages[index])) {
         folder.write_page(identities[index], layout_, pages[index]);
       }
     }

@@ -79,6 +79,8 @@ class DiskTier final : public StateStore {
 
   // The writer's own.
   Catalogue catalogue_;
+  // Of rejected states. Damage seldom comes alone, so the next write of each does not skip it.
+  std::set<std::string> suspect_pages_;
   std::optional<std::string> stamp_surveyed_;
   std::size_t stamps_ = 0;
   std::size_t failures_in_a_row_ = 0;
