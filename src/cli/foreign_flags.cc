@@ -101,7 +101,7 @@ void add_foreign_generation_flags(Flags& flags) {
 
 void add_foreign_server_flags(Flags& flags) {
   using enum Takes;
-  accept(flags, kNothing, {"--no-webui", "--no-slots"});
+  accept(flags, kNothing, {"--no-webui"});
   accept(flags, kValue,
          {"--threads-http", "--cache-reuse", "-sps,--slot-prompt-similarity",
           "-ctxcp,--ctx-checkpoints,--swa-checkpoints"});
@@ -109,13 +109,11 @@ void add_foreign_server_flags(Flags& flags) {
          {{"--embedding,--embeddings", "LLAMA_ARG_EMBEDDINGS", kNothing, "embeddings"},
           {"--rerank,--reranking", "LLAMA_ARG_RERANKING", kNothing, "reranking"},
           {"--metrics", "LLAMA_ARG_ENDPOINT_METRICS", kNothing, "/metrics"},
-          {"--slots", "LLAMA_ARG_ENDPOINT_SLOTS", kNothing, "/slots"},
           {"--props", "LLAMA_ARG_ENDPOINT_PROPS", kNothing, "changing /props"},
           {"--webui", "LLAMA_ARG_WEBUI", kNothing, "a web page"},
           {"--path", "LLAMA_ARG_STATIC_PATH", kValue, "serving files"},
           {"--api-prefix", "LLAMA_ARG_API_PREFIX", kValue, "a prefix for its routes"},
           {"--tools", "LLAMA_ARG_TOOLS", kValue, "built-in tools"},
-          {"--slot-save-path,--cache-dir,--cache-disk", "", kValue, "saving the cache to disk"},
           {"--models-dir,--models-preset,--models-max",
            "LLAMA_ARG_MODELS_DIR,LLAMA_ARG_MODELS_PRESET", kValue, "serving several models"},
           {"--ssl-key-file,--ssl-cert-file", "LLAMA_ARG_SSL_KEY_FILE,LLAMA_ARG_SSL_CERT_FILE",

@@ -40,12 +40,13 @@ EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
   return plan;
 }
 
-LoadedModel::LoadedModel(const ModelOptions& options)
+LoadedModel::LoadedModel(const ModelOptions& options, const MakeStore& make_store)
     : file(resolve_model(options.source)),
       program(load_program(file, options.rope)),
       tokenizer(file.metadata()),
       engine_options(plan_engine(options, file, program)),
       backend(load_backend(file, program, options.cpu)),
-      engine(*backend, tokenizer, engine_options) {}
+      engine(*backend, tokenizer, engine_options,
+             make_store ? make_store(file, *backend, cache_layout()) : nullptr) {}
 
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 
 #include "cli/model_flags.h"
@@ -16,9 +17,13 @@ namespace cairn {
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
                           const Program& program);
 
+// Makes the tier below the engine's memory, or null for none.
+using MakeStore = std::function<std::unique_ptr<StateStore>(
+    const ModelFile& file, const Backend& backend, const CacheLayout& layout)>;
+
 // The model that the flags name, downloaded if need be, with its engine running.
 struct LoadedModel {
-  explicit LoadedModel(const ModelOptions& options);
+  explicit LoadedModel(const ModelOptions& options, const MakeStore& make_store = {});
 
   CacheLayout cache_layout() const { return engine_options.layout(program.state); }
 

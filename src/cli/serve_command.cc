@@ -8,6 +8,7 @@
 
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
+#include "cli/disk_flags.h"
 #include "cli/foreign_flags.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
@@ -26,6 +27,7 @@ struct ServeOptions {
   HttpOptions http;
   std::string alias;
   std::optional<std::string> trace_path;
+  DiskFlags disk;
   ModelOptions model;
   GenerationOptions generation;
 };
@@ -76,7 +78,8 @@ bool is_loopback(const std::string& host) {
   return host.starts_with("127.") || host == "::1" || host == "localhost";
 }
 
-void print_what_to_try(const std::string& name, const std::string& url, bool needs_key) {
+void print_what_to_try(const std::string& name, const std::string& url, bool needs_key,
+                       bool has_disk_tier) {
   fmt::print(R"(Serving {0} at {1}
 
 Try:
@@ -86,6 +89,9 @@ Try:
 or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
 )",
              name, url, needs_key ? " -H 'Authorization: Bearer KEY'" : "");
+  if (!has_disk_tier) {
+    fmt::print("To reuse prompts after a restart, add --cache-disk 20G. It stores them on disk.\n");
+  }
   std::fflush(stdout);
 }
 
@@ -97,6 +103,7 @@ void run_serve(Arguments arguments) {
               {"cairn serve", "cairn serve -m model.gguf -c 8192 --port 9000",
                "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret"});
   add_server_flags(flags, options);
+  options.disk.add_to(flags);
   add_model_flags(flags, options.model);
   add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
@@ -114,7 +121,7 @@ void run_serve(Arguments arguments) {
     spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.http.host);
   }
 
-  LoadedModel model(options.model);
+  LoadedModel model(options.model, std::bind_front(&DiskFlags::make_store, &options.disk));
   const ChatPrompter chat(options.generation.chat, model.file.metadata(), model.tokenizer);
   const Service service{
       .file = model.file,
@@ -127,6 +134,10 @@ void run_serve(Arguments arguments) {
   std::vector<Route> routes;
   add_openai_routes(service, routes);
   add_llama_routes(service, routes);
+  add_slot_routes(service,
+                  options.disk.slot_options(model.file, *model.backend, model.cache_layout(),
+                                            model.engine_options.context),
+                  routes);
   if (recorder) {
     recorder->wrap(routes);
   }
@@ -141,7 +152,7 @@ void run_serve(Arguments arguments) {
   StopSignal stop({SIGINT, SIGTERM});
   const std::string url = server.url();
   server.serve(std::move(routes), [&] {
-    print_what_to_try(service.model_name, url, needs_key);
+    print_what_to_try(service.model_name, url, needs_key, options.disk.has_tier());
     stop.wait();
     spdlog::info("stopping");
   });

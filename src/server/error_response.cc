@@ -17,6 +17,8 @@ std::string_view type_of(int status) {
       return "authentication_error";
     case 404:
       return "not_found_error";
+    case 501:
+      return "not_supported_error";
     case 503:
       return "unavailable_error";
     default:
