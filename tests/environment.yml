@@ -8,6 +8,7 @@ dependencies:
   - python=3.12
   - pytest=9.0.3
   - openai=2.29.0
+  - scipy=1.18.1
   - jinja2=3.1.6
   - transformers=5.17.0
   - pytorch-cpu=2.13.0

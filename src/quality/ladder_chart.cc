@@ -6,10 +6,15 @@
 #include <cmath>
 #include <string_view>
 
-#include "text/utf8.h"
+#include "quality/svg.h"
 
 namespace cairn {
 namespace {
+
+using svg::circle;
+using svg::line;
+using svg::Place;
+using svg::text_at;
 
 constexpr double kLeft = 80;
 constexpr double kRight = 730;
@@ -18,55 +23,13 @@ constexpr double kBottom = 420;
 // A logarithmic axis has no place for 0, so smaller figures are drawn here.
 constexpr double kLeastDivergence = 1e-7;
 
-constexpr std::string_view kOpening =
-    R"(<svg xmlns="http://www.w3.org/2000/svg" width="760" height="480" viewBox="0 0 760 480"
-  role="img" font-family="sans-serif" font-size="12">
-<style>
-.page { fill: #ffffff } text { fill: #1f2328 } .grid { stroke: #d8dee4 } .leader { stroke: #8c959f }
-.limit { stroke: #8c959f; stroke-dasharray: 6 4; stroke-width: 1.5 }
+constexpr std::string_view kStyles = R"(
 .ladder { fill: none; stroke: #2f81d6; stroke-width: 2 } .uniform { fill: #2f81d6 }
 .mixed { fill: #d9730d } .chosen { fill: none; stroke: #1f2328; stroke-width: 1.5 }
-@media (prefers-color-scheme: dark) {
-  .page { fill: #14181d } text { fill: #e6edf3 } .grid { stroke: #30363d } .chosen { stroke: #e6edf3 }
-}
-</style>
-<rect class="page" width="760" height="480"/>
+.leader { stroke: #8c959f }
+@media (prefers-color-scheme: dark) { .chosen { stroke: #e6edf3 } }
 )";
 constexpr std::string_view kLadderTag = R"(<polyline class="ladder")";
-
-std::string escape(std::string_view bytes) {
-  std::string text;
-  for (const char byte : repair_utf8(bytes)) {
-    if (byte == '&' || byte == '<' || byte == '>') {
-      text += fmt::format("&#{};", int{byte});
-    } else {
-      // XML has no way to write control characters.
-      text += static_cast<unsigned char>(byte) < ' ' ? ' ' : byte;
-    }
-  }
-  return text;
-}
-
-struct Place {
-  double x;
-  double y;
-};
-
-std::string text_at(Place at, std::string_view anchor, std::string_view text,
-                    std::string_view attributes = "") {
-  return fmt::format("<text x=\"{:.1f}\" y=\"{:.1f}\" text-anchor=\"{}\" {}>{}</text>\n", at.x,
-                     at.y + 4, anchor, attributes, escape(text));
-}
-
-std::string line(std::string_view style, Place from, Place to) {
-  return fmt::format("<path class=\"{}\" d=\"M{:.1f} {:.1f}L{:.1f} {:.1f}\"/>\n", style, from.x,
-                     from.y, to.x, to.y);
-}
-
-std::string circle(std::string_view style, Place at, double radius) {
-  return fmt::format("<circle class=\"{}\" cx=\"{:.1f}\" cy=\"{:.1f}\" r=\"{}\"/>\n", style, at.x,
-                     at.y, radius);
-}
 
 std::string marker(bool uniform, Place at) {
   return uniform ? circle("uniform", at, 4.5)
@@ -181,14 +144,11 @@ std::string draw_ladder(const std::string& title, const std::vector<LadderPoint>
     }
     markers += marker(point.uniform, at) + (point.chosen ? circle("chosen", at, 8) : "");
   }
-  std::string svg(kOpening);
-  svg += fmt::format("<title>{}</title>\n", escape(title));
-  svg += text_at({kLeft, 22}, "start", title, R"(font-size="15" font-weight="bold")");
-  svg += draw_legend() + axes.draw();
-  svg += line("limit", {kLeft, axes.y(limit)}, {kRight, axes.y(limit)});
-  svg += text_at({kRight - 4, axes.y(limit) - 10}, "end", fmt::format("limit {:g}", limit));
-  svg += fmt::format("{} points=\"{}\"/>\n", kLadderTag, ladder);
-  return svg + draw_labels(axes, points, limit) + markers + "</svg>\n";
+  std::string body = draw_legend() + axes.draw();
+  body += line("limit", {kLeft, axes.y(limit)}, {kRight, axes.y(limit)});
+  body += text_at({kRight - 4, axes.y(limit) - 10}, "end", fmt::format("limit {:g}", limit));
+  body += fmt::format("{} points=\"{}\"/>\n", kLadderTag, ladder);
+  return svg::page(title, kStyles, body + draw_labels(axes, points, limit) + markers);
 }
 
 bool is_ladder_chart(std::string_view text) {
