@@ -25,6 +25,10 @@ ANSWER = (40, 160)
 TOOL_RESULT = (100, 900)
 DIRECTORIES = ("~/code/harbour", "~/code/harbour/server", "~/code/harbour/docs/site")
 
+# Random weights may answer with a byte that is not UTF-8, and llama-server then fails the request.
+# Token 46 is a full stop in a generated vocabulary.
+ONE_TOKEN = {"max_tokens": 1, "temperature": 0, "logit_bias": {"46": 100}}
+
 VOCABULARY = """
 the a each every this that when before after unless and or then never always only first last
 read write open close list search edit move keep drop check build test run report explain ask
@@ -152,7 +156,7 @@ def trace_lines(seed: int, scale: float, characters_per_token: float) -> Iterato
     clients = {name: Client(writer, mode, opening) for name, mode in MODES.items()}
     for name, actions in SESSION:
         for action in actions.split():
-            body = {"messages": clients[name].act(action), "max_tokens": 1, "temperature": 0}
+            body = {"messages": clients[name].act(action), **ONE_TOKEN}
             record = {"version": 1, "route": "/v1/chat/completions", "note": f"{name} {action}"}
             yield json.dumps(record | {"body": body}) + "\n"
 
