@@ -16,3 +16,7 @@ dependencies:
   - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
   - ruff=0.15.9
   - mypy=1.20.0
+  - pip
+  - pip:
+      - typesafe-sdk==0.7.6
+      - backports.zstd==1.9.0 # With it, the SDK compresses requests as on Python 3.14.

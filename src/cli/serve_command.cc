@@ -8,6 +8,7 @@
 
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
+#include "cli/decision_flags.h"
 #include "cli/disk_flags.h"
 #include "cli/foreign_flags.h"
 #include "cli/generation_flags.h"
@@ -18,6 +19,7 @@
 #include "cli/text_file.h"
 #include "server/http_server.h"
 #include "server/service.h"
+#include "server/systemone_routes.h"
 #include "server/trace_recorder.h"
 
 namespace cairn {
@@ -30,6 +32,7 @@ struct ServeOptions {
   DiskFlags disk;
   ModelOptions model;
   GenerationOptions generation;
+  DecisionSettings decisions;
 };
 
 // A key that was meant but is blank, as from an unset shell variable, must not open the server.
@@ -107,6 +110,7 @@ void run_serve(Arguments arguments) {
   add_model_flags(flags, options.model);
   add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
+  add_decision_flags(flags, options.decisions);
   if (!flags.parse(arguments)) {
     return;
   }
@@ -134,6 +138,7 @@ void run_serve(Arguments arguments) {
   std::vector<Route> routes;
   add_openai_routes(service, routes);
   add_llama_routes(service, routes);
+  add_systemone_routes(service, options.decisions, routes);
   add_slot_routes(service,
                   options.disk.slot_options(model.file, *model.backend, model.cache_layout(),
                                             model.engine_options.context),
@@ -144,6 +149,7 @@ void run_serve(Arguments arguments) {
   spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model.program.architecture,
                model.backend->description(), model.engine_options.context,
                model.engine_options.parallel);
+  warn_of_foreign_calibration(options.decisions, model.file.path().filename().string());
   log_cache(model.program, model.cache_layout());
   spdlog::info(
       "memory: {}",

@@ -1,5 +1,6 @@
 // OpenAI's Chat Completions, Completions and Models.
 
+#include <fmt/chrono.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -231,7 +232,14 @@ RouteResponse list_models(const Service& service, const RouteRequest& /*http*/) 
                       {"created", service.started},
                       {"owned_by", "cairn"},
                       {"meta", meta}};
-  return {.body = json_text({{"object", "list"}, {"data", Json::array({model})}})};
+  // TypeSafe's clients read the same route, and want the model in their own form.
+  const Json named = {
+      {"name", service.model_name},
+      {"description", fmt::format("A {} model, served by Cairn", service.program.architecture)},
+      {"release_date", fmt::format("{:%F}", fmt::gmtime(service.started))}};
+  return {
+      .body = json_text(
+          {{"object", "list"}, {"data", Json::array({model})}, {"models", Json::array({named})}})};
 }
 
 }  // namespace

@@ -175,6 +175,8 @@ void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, Samplin
   }
 }
 
+}  // namespace
+
 void read_cache_fields(const JsonFields& fields, Request& request) {
   request.cache.enabled = fields.boolean("cache_prompt", request.cache.enabled);
   request.cache.salt = fields.text("cache_salt").value_or("");
@@ -186,8 +188,6 @@ void read_cache_fields(const JsonFields& fields, Request& request) {
     request.slot = static_cast<std::size_t>(slot);
   }
 }
-
-}  // namespace
 
 Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer) {
   refuse_lacking_fields(fields);

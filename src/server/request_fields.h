@@ -17,6 +17,9 @@ inline constexpr std::int64_t kMostTopLogprobs = 1000;
 // Throws kInvalidArgument, or kUnsupported for a field that asks for something Cairn lacks.
 Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer);
 
+// The cache fields alone, for a route that generates nothing.
+void read_cache_fields(const JsonFields& fields, Request& request);
+
 // The field `name`, which holds a string or a list of ids and strings. Its caller wrote the whole
 // text, so with `parse_control` it yields control tokens, and with `add_bos` a leading string gets
 // the model's beginning token.
