@@ -32,6 +32,7 @@ import json
 import math
 import os
 import re
+import signal
 import socket
 import statistics
 import subprocess
@@ -204,6 +205,7 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> None:
     options = parse_options()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped too.
     for name in [name for name in os.environ if name.startswith("LLAMA_")]:
         del os.environ[name]  # Both servers would read them as flags.
     common: list[Argument] = ["-m", options.model, "-t", options.threads]
