@@ -57,16 +57,37 @@ Token Sampler::sample(std::span<const float> logits) {
   // Checking one token against a grammar is cheap, and checking them all is not.
   if (!grammar_allows(token)) {
     list_all(logits);
-    llama_token_data_array all = as_array(candidates_);
-    llama_sampler_apply(grammar_.get(), &all);
+    if (grammar_held_) {
+      std::erase_if(candidates_, [&](const llama_token_data& each) { return is_end(each.id); });
+    } else {
+      llama_token_data_array all = as_array(candidates_);
+      llama_sampler_apply(grammar_.get(), &all);
+    }
     token = draw();
   }
+  accept(token);
+  return token;
+}
+
+void Sampler::force(Token token) {
+  tokenizer_->check({&token, 1});
+  if (!grammar_allows(token)) {
+    fail(ErrorCode::kInvalidArgument, "the grammar forbids the text {:?} here",
+         tokenizer_->piece(token));
+  }
+  accept(token);
+}
+
+bool Sampler::is_end(Token token) const {
+  return std::ranges::count(tokenizer_->end_tokens(), token) > 0;
+}
+
+void Sampler::accept(Token token) {
   // libllama aborts when a grammar is given an end token too early, so it never gets one.
-  if (grammar_ && std::ranges::count(tokenizer_->end_tokens(), token) == 0) {
+  if (grammar_ && !grammar_held_ && !is_end(token)) {
     llama_sampler_accept(grammar_.get(), token);
   }
   remember(token);
-  return token;
 }
 
 void Sampler::list_all(std::span<const float> logits) {
@@ -111,7 +132,7 @@ Token Sampler::draw() {
 }
 
 bool Sampler::grammar_allows(Token token) const {
-  if (!grammar_) {
+  if (!grammar_ || (grammar_held_ && !is_end(token))) {
     return true;
   }
   llama_token_data only{token, 0, 0};

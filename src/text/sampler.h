@@ -27,6 +27,14 @@ class Sampler {
   // Chooses the next token and remembers it. Throws kInvalidArgument if the options leave none,
   // and kBadModel if the logits are not numbers.
   Token sample(std::span<const float> logits);
+  // Remembers a token that the caller chose, as if it had been sampled. Throws kInvalidArgument
+  // if a grammar that is not held forbids it.
+  void force(Token token);
+
+  // While it is held the grammar sees no tokens and forbids none, except that the answer cannot
+  // end before the grammar is satisfied. Hold it before the first token.
+  void hold_grammar() { grammar_held_ = true; }
+  void release_grammar() { grammar_held_ = false; }
 
  private:
   void list_all(std::span<const float> logits);
@@ -34,12 +42,15 @@ class Sampler {
   llama_token_data candidate(Token token, float logit) const;
   Token draw();
   bool grammar_allows(Token token) const;
+  bool is_end(Token token) const;
+  void accept(Token token);
   void remember(Token token);
   void mark_adjusted(Token token);
 
   const Tokenizer* tokenizer_;
   llama_sampler_ptr chain_;
   llama_sampler_ptr grammar_;
+  bool grammar_held_ = false;
   std::size_t candidates_needed_;
   std::size_t penalised_history_;
   std::map<Token, float> bias_;

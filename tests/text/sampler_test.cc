@@ -155,6 +155,35 @@ TEST(Sampler, AGrammarForbidsEndingEarlyAndThenForcesIt) {
   EXPECT_THROW(Sampler(tokenizer(), options, {}, kContext).sample(logits), Error);
 }
 
+TEST(Sampler, AHeldGrammarOnlyKeepsTheAnswerFromEnding) {
+  SamplingOptions options;
+  options.temperature = 0;
+  options.grammar = R"(root ::= "x")";
+  std::vector<float> logits(kVocabulary);
+  logits[kTurnEnd] = 9;
+  logits['y'] = 8;
+  Sampler sampler(tokenizer(), options, {}, kContext);
+  sampler.hold_grammar();
+  EXPECT_EQ(sampler.sample(logits), 'y');
+  sampler.force('z');
+  sampler.release_grammar();
+  EXPECT_THROW(sampler.force('z'), Error);
+  EXPECT_EQ(sampler.sample(logits), 'x');
+  EXPECT_EQ(sampler.sample(logits), kTurnEnd);
+}
+
+TEST(Sampler, PenaltiesCountAForcedToken) {
+  SamplingOptions options;
+  options.temperature = 0;
+  options.presence_penalty = 5;
+  std::vector<float> logits(kVocabulary);
+  logits['a'] = 2;
+  logits['b'] = 1;
+  Sampler sampler(tokenizer(), options, {}, kContext);
+  sampler.force('a');
+  EXPECT_EQ(sampler.sample(logits), 'b');
+}
+
 TEST(Sampler, RefusesLogitsThatAreNotNumbers) {
   std::mt19937 random(3);
   for (const int top_k : {40, 0}) {
