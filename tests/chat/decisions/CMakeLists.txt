@@ -1,0 +1,1 @@
+cairn_tests(decisions cairn_chat cairn_test_support)
