@@ -10,6 +10,10 @@ namespace {
 
 // A guess must spare at least this many tokens to be worth a state.
 constexpr std::size_t kLeastGuess = 128;
+// Paths and dates change inside system prompts, which every conversation reads, so those get more
+// checkpoints than their length calls for.
+constexpr std::size_t kSystemCheckpoints = 16;
+constexpr std::size_t kLeastSystemSpacing = 256;
 
 }  // namespace
 
@@ -20,6 +24,7 @@ void SavePlan::add_prompt(std::size_t prompt_tokens, std::size_t resumed, const 
   };
   if (lies_ahead(hints.boundary)) {
     add({*hints.boundary, StateRole::kBoundary, SavePurpose::kHint});
+    system_tokens_ = *hints.boundary;
   }
   if (lies_ahead(hints.turn_end)) {
     add({*hints.turn_end, StateRole::kOrdinary, SavePurpose::kHint});
@@ -68,6 +73,13 @@ std::size_t SavePlan::planned_up_to(std::size_t length) const {
   return beyond == saves_.begin() ? 0 : std::prev(beyond)->length;
 }
 
+std::size_t SavePlan::next_checkpoint(std::size_t length) const {
+  const std::size_t spacing = std::max(kLeastSystemSpacing, system_tokens_ / kSystemCheckpoints);
+  const std::size_t in_system = round_up(length + 1, std::min(spacing, checkpoint_tokens_));
+  return in_system + kLeastGuess <= system_tokens_ ? in_system
+                                                   : round_up(length + 1, checkpoint_tokens_);
+}
+
 std::vector<PlannedSave> SavePlan::due(std::size_t from, std::size_t to) const {
   to = std::min(to, trunk_.value_or(to));
   std::vector<PlannedSave> saves;
@@ -77,8 +89,7 @@ std::vector<PlannedSave> SavePlan::due(std::size_t from, std::size_t to) const {
   if (checkpoint_tokens_ == 0) {
     return saves;
   }
-  for (std::size_t length = round_up(from + 1, checkpoint_tokens_); length <= to;
-       length += checkpoint_tokens_) {
+  for (std::size_t length = next_checkpoint(from); length <= to; length = next_checkpoint(length)) {
     if (length >= planned_up_to(length) + std::min(kLeastGuess, checkpoint_tokens_)) {
       saves.push_back({length, StateRole::kCheckpoint, SavePurpose::kCheckpoint});
     }

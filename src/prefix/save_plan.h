@@ -37,10 +37,12 @@ class SavePlan {
 
  private:
   void add(PlannedSave save);
+  std::size_t next_checkpoint(std::size_t length) const;
   // The longest save up to `length`; 0 for none.
   std::size_t planned_up_to(std::size_t length) const;
 
   std::size_t checkpoint_tokens_;
+  std::size_t system_tokens_ = 0;  // When it reads a system prompt.
   std::optional<std::size_t> trunk_;
   std::vector<PlannedSave> saves_;  // Ascending, without the rolling checkpoints.
 };

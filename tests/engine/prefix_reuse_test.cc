@@ -90,6 +90,13 @@ TEST_F(PrefixReuseTest, RollingCheckpointsCoverPromptsAndAnswers) {
   EXPECT_EQ(ask(text("sssssa") + answer.substr(0, 250) + text("-")).cached_tokens, 768);
 }
 
+TEST_F(PrefixReuseTest, ASystemPromptGetsCheckpointsOfItsOwn) {
+  start({});
+  ask(text("sssssssspsqqqqqq"), {.hints = {.boundary = 1000}});
+  EXPECT_EQ(scheduler->status().prefix.checkpoint_entries, 3);
+  EXPECT_EQ(ask(text("ssssssssxs")).cached_tokens, 768);
+}
+
 TEST_F(PrefixReuseTest, SaltsAndBypassesShareNothing) {
   start({});
   EXPECT_EQ(ask(text("a"), {.enabled = false}).cache.reason, kDisabled);
