@@ -122,6 +122,20 @@ void Flags::add_positional(std::string name, std::string help, std::string& targ
                       [&target](const std::string& value) { target = value; }});
 }
 
+Flags::Entry& Flags::added(std::string_view name) {
+  ensure(find(name) != nullptr, "a flag is added before it is changed");
+  return entries_[static_cast<std::size_t>(find(name) - entries_.data())];
+}
+
+void Flags::alias(const std::string& name, const std::string& other_name) {
+  added(name).flag.names += "," + other_name;
+}
+
+void Flags::replace(Flag flag, std::string value_name, Setter set) {
+  Entry& entry = added(long_name(flag));
+  entry = {Kind::kValue, std::move(flag), std::move(value_name), entry.group, std::move(set)};
+}
+
 void Flags::exclude(const std::string& name, const std::vector<std::string>& others) {
   for (const std::string& other : others) {
     ensure(find(name) != nullptr && find(other) != nullptr, "flags are added before exclusions");

@@ -80,6 +80,11 @@ class Flags {
   // A required argument with no flag before it.
   void add_positional(std::string name, std::string help, std::string& target);
 
+  // For flags that a shared function has added: another spelling of `name`, and another meaning for
+  // the flag with the same long name.
+  void alias(const std::string& name, const std::string& other_name);
+  void replace(Flag flag, std::string value_name, Setter set);
+
   // The flag `name` cannot be combined with any of `others`. A flag on one side makes the other
   // side's variables count for nothing; two flags, or two variables, are an error.
   void exclude(const std::string& name, const std::vector<std::string>& others);
@@ -111,6 +116,7 @@ class Flags {
   using Uses = std::vector<std::vector<Use>>;
 
   const Entry* find(std::string_view name) const;
+  Entry& added(std::string_view name);
   Uses with_variables(const Uses& typed) const;
   std::vector<std::string> normalise(Arguments arguments, std::vector<Use>& uses) const;
 

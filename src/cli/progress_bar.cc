@@ -42,6 +42,25 @@ void show(const std::string& text) {
 ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) == 1) {}
 
 void ProgressBar::progress(std::string_view task, std::size_t done, std::size_t total) {
+  if (!is_due(task, done, total) || total < kMebibyte) {
+    return;
+  }
+  std::string amount = fmt::format("{:.1f} MiB", mebibytes(total));
+  const double seconds = std::chrono::duration<double>(drawn_ - began_).count();
+  if (seconds >= 1) {
+    amount += fmt::format(", {:.1f} MiB/s", mebibytes(done - first_done_) / seconds);
+  }
+  draw(amount);
+}
+
+void ProgressBar::count(std::string_view task, std::size_t done, std::size_t total,
+                        std::string_view words) {
+  if (is_due(task, done, total)) {
+    draw(fmt::format("{} {}", total, words));
+  }
+}
+
+bool ProgressBar::is_due(std::string_view task, std::size_t done, std::size_t total) {
   const Clock::time_point now = Clock::now();
   if (task != task_ || done < first_done_) {
     end_line();
@@ -50,29 +69,24 @@ void ProgressBar::progress(std::string_view task, std::size_t done, std::size_t 
     shown_tenths_ = -1;
     began_ = now;
   }
-  const double fraction = done >= total ? 1 : mebibytes(done) / mebibytes(total);
-  const int tenths = static_cast<int>(fraction * 10);
-  const bool due = on_terminal_ && tenths < 10 && now - drawn_ >= kRedrawInterval;
-  if ((tenths == shown_tenths_ && !due) || total < kMebibyte) {
-    return;
+  fraction_ = done >= total ? 1 : static_cast<double>(done) / static_cast<double>(total);
+  const int tenths = static_cast<int>(fraction_ * 10);
+  const bool is_stale = on_terminal_ && tenths < 10 && now - drawn_ >= kRedrawInterval;
+  if (tenths == shown_tenths_ && !is_stale) {
+    return false;
   }
   shown_tenths_ = tenths;
   drawn_ = now;
-  draw(done, total, fraction);
+  return true;
 }
 
-void ProgressBar::draw(std::size_t done, std::size_t total, double fraction) {
-  std::string figures =
-      fmt::format("{:3}% of {:.1f} MiB", static_cast<int>(fraction * 100), mebibytes(total));
-  const double seconds = std::chrono::duration<double>(drawn_ - began_).count();
-  if (seconds >= 1) {
-    figures += fmt::format(", {:.1f} MiB/s", mebibytes(done - first_done_) / seconds);
-  }
+void ProgressBar::draw(std::string_view amount) {
+  const std::string figures = fmt::format("{:3}% of {}", static_cast<int>(fraction_ * 100), amount);
   if (!on_terminal_) {
     show(fmt::format("{}: {}\n", task_, figures));
     return;
   }
-  const std::string filled(static_cast<std::size_t>(fraction * kBarWidth), '#');
+  const std::string filled(static_cast<std::size_t>(fraction_ * kBarWidth), '#');
   const std::string tail = fmt::format(" [{:-<{}}] {}", filled, kBarWidth, figures);
   // A line that wraps cannot be redrawn.
   const std::size_t width = terminal_columns() - 1;
@@ -80,7 +94,7 @@ void ProgressBar::draw(std::size_t done, std::size_t total, double fraction) {
       std::string(shortened(task_, width - std::min(width, tail.size()))) + tail;
   show(fmt::format("\r{}\x1b[K", shortened(line, width)));
   line_open_ = true;
-  if (done >= total) {
+  if (fraction_ >= 1) {
     end_line();
   }
 }
