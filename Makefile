@@ -1,6 +1,7 @@
 # The only prerequisites are make and a conda client; everything else lands in .env/.
 
 ARGS ?=
+DECISION_ARGS ?=
 PRESET ?= release
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
@@ -46,6 +47,7 @@ format: .env/check/.installed
 bench: build-all .env/check/.installed
 	"$(CHECK_ENV)/bin/python" bench/compare.py $(if $(LLAMA_BENCH),--llama "$(LLAMA_BENCH)") \
 		$(if $(IK_BENCH),--ik "$(IK_BENCH)") $(ARGS)
+	"$(CHECK_ENV)/bin/python" bench/decisions.py $(DECISION_ARGS)
 
 clean:
 	rm -rf build

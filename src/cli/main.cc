@@ -29,6 +29,7 @@ std::vector<Command> commands() {
       {"bench", run_bench, "Measure a model's speed"},
       {"perplexity", run_perplexity, "Measure a model's perplexity and KL divergence"},
       {"tune", run_tune, "Find the smallest cache that a model tolerates"},
+      {"decide", run_decide, "Give the options of many questions their probabilities"},
       {"calibrate", run_calibrate, "Make the probabilities of decisions match their accuracy"},
       {"replay", run_replay, "Send a trace of requests to a server, and report its reuse"},
   };

@@ -46,6 +46,20 @@ ModelRecipe tiny_large_state() {
   return recipe;
 }
 
+// The cheapest hybrid that KVarN can store, for tests that read millions of tokens.
+ModelRecipe tiny_least_hybrid() {
+  ModelRecipe recipe = tiny_recipe("qwen35");
+  recipe.layers = 2;
+  recipe.width = 32;
+  recipe.ffn_width = 32;
+  recipe.heads = 1;
+  recipe.kv_heads = 1;
+  recipe.head_size = 64;
+  recipe.delta_key_heads = 1;
+  recipe.delta_value_heads = 1;
+  return recipe;
+}
+
 ModelRecipe qwen3_0_6b() {
   ModelRecipe recipe;
   recipe.architecture = "qwen3";
@@ -124,6 +138,9 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-large-state") {
     return tiny_large_state();
   }
+  if (shape == "tiny-least-hybrid") {
+    return tiny_least_hybrid();
+  }
   if (shape.starts_with(kTiny)) {
     return tiny_recipe(shape.substr(kTiny.size()));
   }
@@ -135,7 +152,7 @@ ModelRecipe named_recipe(std::string_view shape) {
   }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
-       "tiny-long-hybrid, tiny-large-state, qwen3-0.6b or qwen3.5-0.8b",
+       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, qwen3-0.6b or qwen3.5-0.8b",
        shape);
 }
 

@@ -1,0 +1,65 @@
+#include "cli/decide/engine_plan.h"
+
+#include <algorithm>
+
+#include "cli/loaded_model.h"
+#include "cli/memory_budget.h"
+
+namespace cairn {
+namespace {
+
+constexpr std::size_t kMostAutomaticBranches = 32;
+constexpr std::size_t kMostStepRows = 65536;
+constexpr std::size_t kMostBatchesInFlight = 8;
+
+std::size_t bytes_in_all(const MemoryBudget& budget, const EngineOptions& plan) {
+  std::size_t bytes = 0;
+  for (const MemoryPart& part : budget.parts(plan)) {
+    bytes += part.bytes;
+  }
+  return bytes;
+}
+
+// A branch takes memory beside the cache, and more in it, where the scheduler does the counting. So
+// the former may have only a part of what one sequence leaves.
+void add_branches(EngineOptions& plan, const MemoryBudget& budget, const StateShape& shape) {
+  const std::size_t spare = plan.cache_bytes - plan.bytes_needed(shape);
+  EngineOptions trial = plan;
+  for (trial.parallel = kMostAutomaticBranches; trial.parallel > 1; --trial.parallel) {
+    const std::size_t added = bytes_in_all(budget, trial) - bytes_in_all(budget, plan);
+    if (added <= spare / 4) {
+      plan.parallel = trial.parallel;
+      plan.cache_bytes -= added;
+      return;
+    }
+  }
+}
+
+}  // namespace
+
+EngineOptions plan_decide_engine(const DecideOptions& options, const TokenCounts& counts,
+                                 const ModelFile& file, const Program& program) {
+  const bool is_shared = options.mode == DecideMode::kShared;
+  ModelOptions model = options.model;
+  model.context = counts.longest_prompt + 1;
+  model.parallel = is_shared ? options.branches.value_or(1) : 1;
+  if (model.parallel > 1) {
+    const std::size_t rows = std::min(model.parallel * counts.longest_suffix, kMostStepRows);
+    model.batch = model.micro_batch = std::max(std::min(model.batch, model.micro_batch), rows);
+  }
+  EngineOptions plan = plan_engine(model, file, program);
+  if (is_shared && !options.branches) {
+    add_branches(plan, MemoryBudget(model, file, program), program.state);
+  }
+  // No state is visited again. One more than are in flight is for the words that all prompts open
+  // with.
+  const std::size_t states = options.mode == DecideMode::kDirect ? 0 : batches_in_flight(plan) + 1;
+  plan.prefix.bytes = states * plan.layout(program.state).sequence_bytes(plan.context);
+  return plan;
+}
+
+std::size_t batches_in_flight(const EngineOptions& plan) {
+  return std::min(2 + plan.step_rows / plan.context, kMostBatchesInFlight);
+}
+
+}  // namespace cairn
