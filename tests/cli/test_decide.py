@@ -12,11 +12,9 @@ import pytest
 from conftest import CAIRN, clean_environment
 from deciding import OPTIONS, Decider, answers, jsonl, read_results, row
 
-# Two states take turns, and the third is an object.
-ROWS = [
-    row(f"r{index}", ["The disk is full.", "All is calm.", {"load": [1, 2]}][state], f"Q{index}?")
-    for index, state in enumerate([0, 1, 0, 2, 1, 0, 0])
-]
+# They are long enough for a branch to wait for its state rather than read it again.
+STATES = ["The disk is full. " * 5, "All is calm. " * 7, {"load": list(range(30))}]
+ROWS = [row(f"r{n}", STATES[state], f"Q{n}?") for n, state in enumerate([0, 1, 0, 2, 1, 0, 0])]
 
 
 @pytest.fixture
@@ -89,7 +87,7 @@ def test_stabilizing_averages_the_logits_of_both_orders(decide):
     rows = [row("given"), row("reversed") | {"options": OPTIONS[::-1]}]
     given, backwards = (result["option_logits"] for result in decide.results(jsonl(rows)))
     result = decide.results(jsonl(rows[:1]), "--stabilize-order", 2)[0]
-    assert result["option_orders"] == 2
+    assert result["stabilize_order"] == 2
     means = [(one + other) / 2 for one, other in zip(given, backwards[::-1], strict=True)]
     assert result["option_logits"] == pytest.approx(means)
 
@@ -100,6 +98,19 @@ def test_a_calibration_scales_the_probabilities(decide, tmp_path):
     result = decide.results(jsonl(ROWS[:1]), "--calibration", path)[0]
     assert result["calibration"] == {"method": "temperature", "temperature": 2.5}
     assert result["probabilities"] == softmax(result["option_logits"], 2.5)
+
+
+def test_calibrate_reads_the_results_and_gives_their_temperature(cairn, decide, tmp_path):
+    gold = jsonl(row(f"r{n}", f"State {n}.") | {"label": n % 2} for n in range(20))
+    decide.results(gold, "--stabilize-order", 2)
+    path = tmp_path / "calibration.json"
+    fitted = cairn("calibrate", "--gold", decide.input, "--predictions", decide.output, "-o", path)
+    assert fitted.returncode == 0, fitted.stderr
+    result = decide.results(gold, "--stabilize-order", 2, "--calibration", path)[0]
+    assert result["calibration"]["temperature"] == json.loads(path.read_text())["temperature"]
+    assert "fitted" not in decide.log
+    decide.results(gold, "--calibration", path)
+    assert "fitted" in decide.log
 
 
 def test_semifs_command_line_works(decide):
@@ -145,7 +156,7 @@ def test_resuming_refuses_the_output_of_another_run(decide, generated_model, tmp
     decide.output.write_bytes(cut)
     template = tmp_path / "template.jinja"
     template.write_text("{% for message in messages %}{{ message.content }}\n{% endfor %}")
-    changed = [*ROWS[:-1], ROWS[-1] | {"state": "All is calm."}]
+    changed = [*ROWS[:-1], ROWS[-1] | {"state": STATES[1]}]
     assert "another input" in decide.error(jsonl(changed), "--resume")
     for flags, cause in [
         (["-m", generated_model("tiny-qwen35", "F16")], "another model"),

@@ -30,7 +30,7 @@ Json answer_fields(const DecideOptions& options, const InputRow& row,
   if (calibration) {
     result["calibration"] = {{"method", "temperature"}, {"temperature", calibration->temperature}};
   }
-  result["option_orders"] = encoded.branches.size();
+  result["stabilize_order"] = options.decision.orders;
   result["input_tokens"] = encoded.branches.front().tokens.size();
   result["prompt_sha256"] = sha256(encoded.text);
   result["prompt_version"] = options.decision.prompt.version();
