@@ -40,7 +40,9 @@ def test_the_three_modes_give_the_same_bits(cairn, generated_model, tmp_path, ro
     assert all(1750 < result["prefix_tokens"] < 1850 for result in shared)
     assert 85 < statistics.mean(r["input_tokens"] - r["prefix_tokens"] for r in shared) < 95
 
-    assert answers(decide.results(jsonl(rows), *flags, "--mode", "serial")) == answers(shared)
+    serial = decide.results(jsonl(rows), *flags, "--mode", "serial")
+    assert sum(not result["cache_hit"] for result in serial) == 37
+    assert answers(serial) == answers(shared)
     sample = sorted(random.Random(cache).sample(range(777), DIRECT_SAMPLE))
     direct = decide.results(jsonl(rows[index] for index in sample), *flags, "--mode", "direct")
     assert not any(result["cached_tokens"] for result in direct)

@@ -51,9 +51,10 @@ EngineOptions plan_decide_engine(const DecideOptions& options, const TokenCounts
   if (is_shared && !options.branches) {
     add_branches(plan, MemoryBudget(model, file, program), program.state);
   }
-  // No state is visited again. One more than are in flight is for the words that all prompts open
-  // with.
-  const std::size_t states = options.mode == DecideMode::kDirect ? 0 : batches_in_flight(plan) + 1;
+  // No state is visited again, so none may outstay the newer ones as a boundary. While a state's
+  // branches wait, the batches before and after it may each save one.
+  const std::size_t states = options.mode == DecideMode::kDirect ? 0 : 2 * batches_in_flight(plan);
+  plan.prefix.boundaries = 0;
   plan.prefix.bytes = states * plan.layout(program.state).sequence_bytes(plan.context);
   return plan;
 }
