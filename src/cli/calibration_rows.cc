@@ -2,12 +2,17 @@
 
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
+#include <utf8proc.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
 #include <cmath>
+#include <cstdint>
+#include <cstdlib>
 #include <functional>
 #include <map>
+#include <memory>
+#include <new>
 #include <optional>
 #include <set>
 #include <sstream>
@@ -58,6 +63,29 @@ std::string to_name(const Json& value, std::string_view field) {
 std::string optional_name(const Json* object, std::string_view name) {
   const Json* field = find_field(object, name);
   return field == nullptr || *field == Json("") ? "" : to_name(*field, name);
+}
+
+// What names typed by hand have in common, whatever their letter case, Unicode form, outer blanks
+// and full stop. `name` is UTF-8.
+std::string spelling_key(const std::string& name) {
+  const auto release = [](utf8proc_uint8_t* bytes) { std::free(bytes); };
+  const std::unique_ptr<utf8proc_uint8_t, decltype(release)> folded(
+      utf8proc_NFKC_Casefold(reinterpret_cast<const utf8proc_uint8_t*>(name.c_str())));
+  if (!folded) {
+    throw std::bad_alloc();
+  }
+  std::string key = reinterpret_cast<const char*>(folded.get());
+  key.erase(key.find_last_not_of(" \t.") + 1);
+  return key.erase(0, key.find_first_not_of(" \t"));
+}
+
+// Data frames write 1 as 1.0 in a column that has gaps.
+std::optional<std::size_t> whole_number_below(const Json& value, std::size_t limit) {
+  const double number = value.is_number() ? value.get<double>() : -1;
+  if (number < 0 || number >= static_cast<double>(limit) || number != std::floor(number)) {
+    return std::nullopt;
+  }
+  return static_cast<std::size_t>(number);
 }
 
 // From a list of ids, or of objects that have one.
@@ -131,10 +159,10 @@ DecisionSetup to_setup(const Json& row) {
   const Json* gguf = find_field(find_field(&row, "model"), "gguf");
   DecisionSetup setup{optional_name(gguf, "file"), optional_name(&row, "prompt_version")};
   if (const Json* orders = find_field(&row, "stabilize_order")) {
-    if (!orders->is_number_unsigned()) {
+    setup.stabilize_order = whole_number_below(*orders, SIZE_MAX);
+    if (!setup.stabilize_order) {
       fail_field("stabilize_order", "a whole number", *orders);
     }
-    setup.stabilize_order = orders->get<std::size_t>();
   }
   return setup;
 }
@@ -147,17 +175,18 @@ std::string to_answer(const Json& label, const std::vector<std::string>& options
   if (options.empty()) {
     fail_field("label", "an option's id in a row without 'options'", label);
   }
-  // Data frames write 1 as 1.0 in a column that has gaps.
-  const double index = label.is_number() ? label.get<double>() : -1;
-  if (index < 0 || index >= static_cast<double>(options.size()) || index != std::floor(index)) {
+  const std::optional<std::size_t> index = whole_number_below(label, options.size());
+  if (!index) {
     fail_field("label",
                fmt::format("an option's id, or its index from 0 to {}", options.size() - 1), label);
   }
-  return options[static_cast<std::size_t>(index)];
+  return options[*index];
 }
 
 std::size_t find_answer(const std::string& answer, const std::vector<std::string>& ids) {
-  const auto alike = [&](const std::string& id) { return lower_case(id) == lower_case(answer); };
+  const auto alike = [&](const std::string& id) {
+    return spelling_key(id) == spelling_key(answer);
+  };
   auto found = std::ranges::find(ids, answer);
   if (found == ids.end() && std::ranges::count_if(ids, alike) == 1) {
     found = std::ranges::find_if(ids, alike);
@@ -217,6 +246,7 @@ std::vector<LabelledDecision> label_predictions(const std::string& gold_path,
     unmatched[prediction.id] = &prediction;
   }
   std::vector<LabelledDecision> labelled;
+  std::map<std::string, std::string> families;  // The first spelling of each.
   std::vector<std::size_t> unlabelled;
   std::vector<std::size_t> soft;
   std::vector<std::size_t> unpredicted;
@@ -243,10 +273,11 @@ std::vector<LabelledDecision> label_predictions(const std::string& gold_path,
     }
     const std::size_t index = find_answer(answer, prediction.option_ids);
     const std::string group = optional_name(&row.fields, "group_id");
+    const std::string family = optional_name(&row.fields, "family");
     labelled.push_back({prediction.logits,
                         index,
                         {.answer = prediction.option_ids[index],
-                         .family = optional_name(&row.fields, "family"),
+                         .family = families.try_emplace(spelling_key(family), family).first->second,
                          .group = group.empty() ? row.id : group}});
   });
 
@@ -272,6 +303,7 @@ std::string format_calibrated(const Predictions& predictions, double temperature
   for (const Prediction& prediction : predictions.rows) {
     Json row = parse_json_object(prediction.text);
     row["probabilities"] = scaled_probabilities(prediction.logits, temperature);
+    row["probability_status"] = "temperature-scaled softmax over the options";
     row["calibration"] = {{"method", kCalibrationMethod}, {"temperature", temperature}};
     text += json_text(row) + "\n";
   }

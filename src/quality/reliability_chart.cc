@@ -58,7 +58,7 @@ std::string draw_panel(const Panel& panel, std::string_view heading, const Asses
         static_cast<double>(bin.rows) / static_cast<double>(assessment.overall.rows);
     const double radius = std::round(2 + 12 * std::sqrt(share));
     // The count goes on the side that the line to the diagonal leaves free, if there is room.
-    const bool above = bin.accuracy < 0.1 || (bin.accuracy > bin.confidence && bin.accuracy < 0.95);
+    const bool above = bin.accuracy < 0.1 || bin.accuracy > bin.confidence;
     body += line(panel.style, at, panel.place(bin.confidence, bin.confidence));
     body += svg::circle(panel.style, at, radius);
     body += text_at({at.x, at.y + (above ? -radius - 8 : radius + 8)}, "middle",

@@ -211,6 +211,7 @@ def test_calibrated_results_are_not_scaled_twice(calibrate, tmp_path):
         expected = special.softmax(np.array(before["option_logits"]) / temperature)
         assert row == before | {
             "probabilities": pytest.approx(expected),
+            "probability_status": "temperature-scaled softmax over the options",
             "calibration": {"method": "temperature_scaling", "temperature": temperature},
         }
     assert calibrate(gold[:20], read_rows(once), "--calibrated-out", twice).report == fitted
@@ -314,6 +315,8 @@ def test_files_from_other_tools_read_like_clean_ones(calibrate, encoding):
     gold, predictions = generate(20, 2, families=("größe", "色"))
     clean = calibrate(gold, predictions).report
     assert list(clean["per_family_uncalibrated"]) == ["größe", "色"]
+    gold[2]["family"], gold[4]["family"] = " GRÖSSE. ", "gro\u0308ße"
+    predictions[1]["stabilize_order"] = 2.0
     for row in gold[::2]:
         row["label"] = float(row["label"])
     for row in gold[1::2]:
