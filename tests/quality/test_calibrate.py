@@ -354,3 +354,22 @@ def test_the_chart_draws_every_bin_and_keeps_names_as_text(calibrate, tmp_path):
         for dot, one in zip(dots, result.report["reliability_bins" + suffix], strict=True):
             place = ((float(dot.get("cx")) - left) / 300, (390 - float(dot.get("cy"))) / 300)
             assert place == pytest.approx((one["mean_confidence"], one["accuracy"]), abs=1e-3)
+
+
+def test_decide_loads_a_calibration_fitted_on_its_results(cairn, generated_model, tmp_path):
+    gold = [row | {"state": row["id"], "question": "Which?"} for row in generate(6, 1)[0]]
+    rows, fit = tmp_path / "rows", tmp_path / "c.json"
+    raw, scaled, again = (tmp_path / name for name in ("raw", "scaled", "again"))
+    rows.write_text(lines(gold))
+    decide = ["decide", "-m", generated_model(), "-t", 1, "-i", rows, "-o"]
+    cairn(*decide, raw, "--stabilize-order", 3)
+    cairn("calibrate", "--gold", rows, "--predictions", raw, "-o", fit, "--calibrated-out", scaled)
+    assert read_rows(raw)[0]["probabilities"] != read_rows(scaled)[0]["probabilities"]
+
+    result = cairn(*decide, again, "--stabilize-order", 3, "--calibration", fit)
+    assert "was fitted with" not in result.stderr
+    for ours, theirs in zip(read_rows(scaled), read_rows(again), strict=True):
+        assert ours["probabilities"] == pytest.approx(theirs["probabilities"])
+        assert ours["option_logits"] == theirs["option_logits"]
+    other = cairn(*decide, tmp_path / "other", "--calibration", fit)
+    assert "was fitted with --stabilize-order 3, not 1" in other.stderr
