@@ -6,33 +6,21 @@
 #include <string>
 #include <vector>
 
-#include "cli/cache_summary.h"
 #include "cli/commands.h"
-#include "cli/decision_flags.h"
-#include "cli/disk_flags.h"
 #include "cli/foreign_flags.h"
-#include "cli/generation_flags.h"
-#include "cli/loaded_model.h"
-#include "cli/memory_budget.h"
-#include "cli/prefix_flags.h"
+#include "cli/served_model.h"
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/http_server.h"
-#include "server/service.h"
-#include "server/systemone_routes.h"
 #include "server/trace_recorder.h"
 
 namespace cairn {
 namespace {
 
+// The settings that belong to the process and not to a model.
 struct ServeOptions {
   HttpOptions http;
-  std::string alias;
   std::optional<std::string> trace_path;
-  DiskFlags disk;
-  ModelOptions model;
-  GenerationOptions generation;
-  DecisionSettings decisions;
 };
 
 // A key that was meant but is blank, as from an unset shell variable, must not open the server.
@@ -45,7 +33,6 @@ void add_keys(const std::vector<std::string>& keys, HttpOptions& http) {
 
 void add_server_flags(Flags& flags, ServeOptions& options) {
   HttpOptions& http = options.http;
-  bool& prefill = options.generation.chat.prefill_assistant;
   flags.group("Server");
   flags.add({"--host", "The address to listen on (default: 127.0.0.1)", "LLAMA_ARG_HOST"}, "HOST",
             http.host);
@@ -57,8 +44,6 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
   flags.add(
       {"--api-key-file", "A file with one key a line", "LLAMA_ARG_API_KEY_FILE"}, "PATH",
       [&](const std::string& path) { add_keys(split_list(read_text_file(path), '\n'), http); });
-  flags.add({"-a,--alias", "The model's name in the API (default: its file's)", "LLAMA_ARG_ALIAS"},
-            "NAME", options.alias);
   flags.add({"-to,--timeout", "How long a read from or write to a client may take (default: 600)",
              "LLAMA_ARG_TIMEOUT"},
             "SECONDS", [&](const std::string& value) {
@@ -67,13 +52,6 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
   flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'",
              "LLAMA_ARG_RECORD_TRACE"},
             "FILE", [&](const std::string& path) { options.trace_path = path; });
-  flags.add_switch({"--prefill-assistant",
-                    "on or off: continue a final assistant message "
-                    "(default: on)",
-                    "LLAMA_ARG_PREFILL_ASSISTANT"},
-                   prefill);
-  flags.add_switch({"--no-prefill-assistant", "", "LLAMA_ARG_NO_PREFILL_ASSISTANT"},
-                   [&](const std::string& value) { prefill = !parse_bool(value); });
   add_foreign_server_flags(flags);
 }
 
@@ -102,15 +80,12 @@ or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
 
 void run_serve(Arguments arguments) {
   ServeOptions options;
+  ServedModelOptions model_options;
   Flags flags("serve", "Serve a model through OpenAI's and llama-server's HTTP APIs.",
               {"cairn serve", "cairn serve -m model.gguf -c 8192 --port 9000",
                "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret"});
   add_server_flags(flags, options);
-  options.disk.add_to(flags);
-  add_model_flags(flags, options.model);
-  add_prefix_flags(flags, options.model.prefix, options.generation);
-  add_generation_flags(flags, options.generation);
-  add_decision_flags(flags, options.decisions);
+  add_served_model_flags(flags, model_options);
   if (!flags.parse(arguments)) {
     return;
   }
@@ -125,40 +100,16 @@ void run_serve(Arguments arguments) {
     spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.http.host);
   }
 
-  LoadedModel model(options.model, std::bind_front(&DiskFlags::make_store, &options.disk));
-  const ChatPrompter chat(options.generation.chat, model.file.metadata(), model.tokenizer);
-  const Service service{
-      .file = model.file,
-      .program = model.program,
-      .tokenizer = model.tokenizer,
-      .chat = chat,
-      .engine = model.engine,
-      .model_name = options.alias.empty() ? model.file.path().filename().string() : options.alias,
-      .defaults = options.generation.defaults(model.file.metadata(), model.tokenizer)};
-  std::vector<Route> routes;
-  add_openai_routes(service, routes);
-  add_llama_routes(service, routes);
-  add_systemone_routes(service, options.decisions, routes);
-  add_slot_routes(service,
-                  options.disk.slot_options(model.file, *model.backend, model.cache_layout(),
-                                            model.engine_options.context),
-                  routes);
+  const ServedModel model(model_options);
+  std::vector<Route> routes = model.routes();
   if (recorder) {
     recorder->wrap(routes);
   }
-  spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model.program.architecture,
-               model.backend->description(), model.engine_options.context,
-               model.engine_options.parallel);
-  warn_of_foreign_calibration(options.decisions, model.file.path().filename().string());
-  log_cache(model.program, model.cache_layout());
-  spdlog::info(
-      "memory: {}",
-      MemoryBudget(options.model, model.file, model.program).describe(model.engine_options));
 
   StopSignal stop({SIGINT, SIGTERM});
   const std::string url = server.url();
   server.serve(std::move(routes), [&] {
-    print_what_to_try(service.model_name, url, needs_key, options.disk.has_tier());
+    print_what_to_try(model.service().model_name, url, needs_key, model_options.disk.has_tier());
     stop.wait();
     spdlog::info("stopping");
   });

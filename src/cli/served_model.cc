@@ -1,0 +1,70 @@
+#include "cli/served_model.h"
+
+#include <spdlog/spdlog.h>
+
+#include <utility>
+
+#include "cli/cache_summary.h"
+#include "cli/memory_budget.h"
+#include "cli/prefix_flags.h"
+#include "server/systemone_routes.h"
+
+namespace cairn {
+
+void add_served_model_flags(Flags& flags, ServedModelOptions& options) {
+  bool& prefill = options.generation.chat.prefill_assistant;
+  flags.group("Server");
+  flags.add({"-a,--alias", "The model's name in the API (default: its file's)", "LLAMA_ARG_ALIAS"},
+            "NAME", options.alias);
+  flags.add_switch({"--prefill-assistant",
+                    "on or off: continue a final assistant message "
+                    "(default: on)",
+                    "LLAMA_ARG_PREFILL_ASSISTANT"},
+                   prefill);
+  flags.add_switch({"--no-prefill-assistant", "", "LLAMA_ARG_NO_PREFILL_ASSISTANT"},
+                   [&](const std::string& value) { prefill = !parse_bool(value); });
+  options.disk.add_to(flags);
+  add_model_flags(flags, options.model);
+  add_prefix_flags(flags, options.model.prefix, options.generation);
+  add_generation_flags(flags, options.generation);
+  add_decision_flags(flags, options.decisions);
+}
+
+ServedModel::ServedModel(ServedModelOptions options)
+    : options_(std::move(options)),
+      model_(options_.model, std::bind_front(&DiskFlags::make_store, &options_.disk)),
+      chat_(options_.generation.chat, model_.file.metadata(), model_.tokenizer),
+      service_{.file = model_.file,
+               .program = model_.program,
+               .tokenizer = model_.tokenizer,
+               .chat = chat_,
+               .engine = model_.engine,
+               .model_name =
+                   options_.alias.empty() ? model_.file.path().filename().string() : options_.alias,
+               .defaults = options_.generation.defaults(model_.file.metadata(), model_.tokenizer)} {
+  add_routes();
+  log_summary();
+}
+
+void ServedModel::add_routes() {
+  add_openai_routes(service_, routes_);
+  add_llama_routes(service_, routes_);
+  add_systemone_routes(service_, options_.decisions, routes_);
+  add_slot_routes(service_,
+                  options_.disk.slot_options(model_.file, *model_.backend, model_.cache_layout(),
+                                             model_.engine_options.context),
+                  routes_);
+}
+
+void ServedModel::log_summary() const {
+  spdlog::info("{} on {}: a context of {} tokens, {} requests at once", model_.program.architecture,
+               model_.backend->description(), model_.engine_options.context,
+               model_.engine_options.parallel);
+  warn_of_foreign_calibration(options_.decisions, model_.file.path().filename().string());
+  log_cache(model_.program, model_.cache_layout());
+  spdlog::info(
+      "memory: {}",
+      MemoryBudget(options_.model, model_.file, model_.program).describe(model_.engine_options));
+}
+
+}  // namespace cairn
