@@ -57,6 +57,39 @@ def test_a_prompt_is_reused_after_a_restart(start, reused):
     assert reused(start("-c", 1500, "-t", 2)) > 0.95
 
 
+def test_the_response_and_the_status_tell_of_a_read_and_of_a_rejection(start, folder):
+    def ask():
+        server = start()
+        timings = server.ok("/completion", {"prompt": PROMPT, "n_predict": 1})["timings"]
+        disk = server.ok("/status")["disk"]
+        kill(server)
+        return timings, disk
+
+    fill(start())
+    timings, disk = ask()
+    assert (timings["cache_source"], timings["cache_miss"]) == ("disk", None)
+    assert (disk["reads"], disk["rejections"], disk["capacity_bytes"]) == (1, 0, 32 << 30)
+
+    for path in folder.rglob("*.state"):
+        flip_bit(path, path.stat().st_size // 2)
+    timings, disk = ask()
+    assert (timings["cache_source"], timings["cache_reason"]) == ("none", "disk_restore_failed")
+    miss = timings["cache_miss"]
+    assert (miss["reason"], miss["lost_n"]) == ("disk_rejected", len(PROMPT) - 1)
+    assert (disk["reads"], disk["rejections"]) == (1, 1)
+
+
+def test_the_status_counts_the_files(start, folder):
+    server = start("--cache-ram", "1b")
+    server.ok("/completion", {"prompt": PROMPT, "n_predict": 1})
+    deadline = time.monotonic() + 60
+    while (disk := server.ok("/status")["disk"])["writes"] == 0:
+        assert time.monotonic() < deadline
+        time.sleep(0.01)
+    stored = sum(path.stat().st_size for path in folder.glob("states-v1/*/*"))
+    assert (disk["entries"], disk["bytes"], disk["write_failures"]) == (1, stored, 0)
+
+
 def test_it_is_off_until_either_flag_asks(serve, tmp_path):
     home = {"XDG_CACHE_HOME": tmp_path}
     for flags in [(), ("--cache-dir", tmp_path / "named", "--cache-disk", 0)]:

@@ -63,9 +63,8 @@ class Client:
 
 @pytest.fixture(scope="module")
 def start(serve, generated_model):
-    def start(*flags, kind="hybrid", env=None):
+    def start(*flags, kind="hybrid", env=None, template=("--chat-template", "chatml")):
         shape, *cache = MODELS[kind]
-        template = ("--chat-template", "chatml")
         return serve("-c", 16384, *template, *cache, *flags, model=generated_model(shape), env=env)
 
     return start
@@ -98,6 +97,18 @@ def test_a_follow_up_reuses_the_turn_before_it_though_the_answer_differs(client)
     timings = client.timings(SYSTEM, QUESTION, ANSWER, FOLLOW_UP)
     assert timings["cache_n"] >= client.length(SYSTEM, QUESTION) - SLACK
     assert timings["cache_miss"] is None
+
+
+def test_a_follow_up_reuses_the_turn_though_history_drops_the_assistants_opening(start, tmp_path):
+    template = tmp_path / "thinking.jinja"
+    template.write_text(
+        "{% for m in messages %}<|im_start|>{{ m.role }}\n{{ m.content }}<|im_end|>\n{% endfor %}"
+        "{% if add_generation_prompt %}<|im_start|>assistant\n(thought: none)\n{% endif %}"
+    )
+    client = Client(start(template=("--chat-template-file", template)))
+    client.ask(SYSTEM, QUESTION)
+    timings = client.timings(SYSTEM, QUESTION, ANSWER, FOLLOW_UP)
+    assert timings["cache_n"] >= client.length(SYSTEM, QUESTION) - SLACK
 
 
 def test_an_identical_retry_computes_one_token(client):
