@@ -97,6 +97,7 @@ std::shared_ptr<Turn> PrefixCache::begin_turn(const std::string& salt,
                                               std::span<const Token> prompt, std::size_t resumed,
                                               std::size_t turn_end) {
   const std::vector<PrefixEntry*> path = entries_along(tree_.match(salt, prompt));
+  retention_.tick();
   const auto turn = std::make_shared<Turn>();
   turn->prompt_tokens = prompt.size();
   for (const PrefixEntry* entry : path) {
@@ -231,7 +232,6 @@ void PrefixCache::drop_state(PrefixEntry& entry) {
   held_.remove(retention_.release(entry));
   TokenTree::lost_state(*entry.node);
   entry.evicted = true;
-  entry.stored = false;
 }
 
 void PrefixCache::forget(PrefixEntry& entry) {

@@ -28,8 +28,10 @@ struct PrefixEntry {
 
   SequenceState state;
   StateRole role = StateRole::kCheckpoint;
+  std::uint64_t last_used = 0;  // By Retention's clock.
+
   bool evicted = false;   // It has held a state.
-  bool stored = false;    // Its state has been given to the store.
+  bool stored = false;    // Its state has been given to the store since it was last used.
   bool promoted = false;  // It is a boundary by reuse, not by a hint.
   bool dead_end = false;  // Its conversation went on along another branch.
 

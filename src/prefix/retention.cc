@@ -10,6 +10,7 @@ constexpr std::size_t kMostCandidates = 32;
 // Among ordinary states recency rules, except that a stream of small requests must not flush a
 // long conversation.
 constexpr std::size_t kWorthThatOutlivesItsTurn = 8;
+constexpr std::uint64_t kRequestsUntilStale = 128;
 
 std::size_t bytes_beside_records(const SequenceState& state) {
   std::size_t bytes = state.bytes();
@@ -19,15 +20,15 @@ std::size_t bytes_beside_records(const SequenceState& state) {
   return bytes;
 }
 
-// The oldest entry, unless one in the older half is worth `ratio` times less. Among checkpoints
-// this thins out the close ones, so that those that remain lie further and further apart.
-PrefixEntry* old_and_cheap(Retention::Entries& entries, const PrefixEntry* spared,
-                           std::size_t ratio) {
+// The oldest entry that may go, unless one in the older half is worth `ratio` times less. Among
+// checkpoints this thins out the close ones, so that those that remain lie ever further apart.
+template <class Filter>
+PrefixEntry* old_and_cheap(Retention::Entries& entries, const Filter& may_go, std::size_t ratio) {
   std::size_t candidates = std::min(divide_up(entries.size(), 2), kMostCandidates);
   PrefixEntry* chosen = nullptr;
   std::size_t chosen_worth = 0;
   for (auto entry = entries.begin(); entry != entries.end() && candidates > 0; ++entry) {
-    if (&*entry == spared) {
+    if (!may_go(*entry)) {
       continue;
     }
     --candidates;
@@ -63,6 +64,9 @@ void Retention::leave_role(const PrefixEntry& entry) {
 
 void Retention::enter_role(PrefixEntry& entry, StateRole role, Entries& from) {
   entry.role = role;
+  entry.last_used = now_;
+  // The store has a recency of its own, and drops a state that it hears no more of.
+  entry.stored = false;
   entry.promoted = entry.promoted && role == StateRole::kBoundary;
   Entries& to = list_of(role);
   to.splice(role == StateRole::kHint ? to.begin() : to.end(), from, entry.place);
@@ -106,13 +110,34 @@ void Retention::promote(PrefixEntry& entry) {
   }
 }
 
+bool Retention::is_stale(const PrefixEntry& entry) const {
+  return now_ - entry.last_used >= kRequestsUntilStale;
+}
+
+bool Retention::is_mostly_stale() const {
+  std::size_t stale = 0;
+  for (const PrefixEntry& entry : recent_) {
+    stale += is_stale(entry) ? 1 : 0;
+    // Behind the hints, the list is in order of use.
+    if (stale > state_count() / 2 || (!is_stale(entry) && entry.role != StateRole::kHint)) {
+      break;
+    }
+  }
+  return stale > state_count() / 2;
+}
+
 PrefixEntry* Retention::victim(StateRole role, const PrefixEntry* spared) {
-  PrefixEntry* found = old_and_cheap(checkpoints_, spared, 1);
+  if (is_mostly_stale()) {
+    const auto stale = [&](const PrefixEntry& entry) { return is_stale(entry); };
+    return old_and_cheap(recent_, stale, kWorthThatOutlivesItsTurn);
+  }
+  const auto unspared = [&](const PrefixEntry& entry) { return &entry != spared; };
+  PrefixEntry* found = old_and_cheap(checkpoints_, unspared, 1);
   if (found == nullptr && role >= StateRole::kHint) {
-    found = old_and_cheap(recent_, spared, kWorthThatOutlivesItsTurn);
+    found = old_and_cheap(recent_, unspared, kWorthThatOutlivesItsTurn);
   }
   if (found == nullptr && role >= StateRole::kOrdinary) {
-    found = old_and_cheap(boundaries_, spared, kWorthThatOutlivesItsTurn);
+    found = old_and_cheap(boundaries_, unspared, kWorthThatOutlivesItsTurn);
   }
   return found;
 }

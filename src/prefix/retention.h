@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <list>
 
 #include "prefix/prefix_entry.h"
@@ -8,12 +9,16 @@
 namespace cairn {
 
 // Owns the entries, and knows which goes next: checkpoints, then hints and ordinary states by one
-// recency clock, then boundaries. Each list has its oldest entry first.
+// recency clock, then boundaries. Each list has its oldest entry first. Stale states go before all
+// of these while they are the majority, or a full cache would never keep a checkpoint again.
 class Retention {
  public:
   using Entries = std::list<PrefixEntry>;
 
   explicit Retention(std::size_t most_boundaries) : most_boundaries_(most_boundaries) {}
+
+  // Its clock counts requests.
+  void tick() { ++now_; }
 
   // These three are for entries without a state.
   PrefixEntry& add();
@@ -31,8 +36,8 @@ class Retention {
   // Makes it a boundary, unless that would demote one that a hint declared.
   void promote(PrefixEntry& entry);
 
-  // The state that should make room for one of `role`, other than `spared`. Checkpoints displace
-  // only checkpoints, and hints no boundary. Null if there is none.
+  // The state that should make room for one of `role`, other than `spared`. Stale states apart,
+  // checkpoints displace only checkpoints, and hints no boundary. Null if there is none.
   PrefixEntry* victim(StateRole role, const PrefixEntry* spared);
 
   Entries& remembered() { return remembered_; }
@@ -54,7 +59,10 @@ class Retention {
   void leave_role(const PrefixEntry& entry);
   void enter_role(PrefixEntry& entry, StateRole role, Entries& from);
   void demote(PrefixEntry& boundary);
+  bool is_stale(const PrefixEntry& entry) const;
+  bool is_mostly_stale() const;
 
+  std::uint64_t now_ = 0;
   std::size_t most_boundaries_;
   Entries remembered_;
   Entries checkpoints_;

@@ -166,6 +166,22 @@ TEST_F(PrefixCacheTest, CheckpointsThinOutWithDistance) {
   }
 }
 
+TEST_F(PrefixCacheTest, StaleStatesGiveUpHalfOfAFullCacheToNewCheckpointsAndHints) {
+  room_for(8);
+  for (const char* old : {"llllllllll", "a", "b", "c", "d", "e", "f", "g"}) {
+    publish(old, kOrdinary);
+  }
+  EXPECT_FALSE(publish("n", kCheckpoint));
+  for (int count = 0; count < 128; ++count) {
+    request("zz");
+  }
+  EXPECT_TRUE(publish("h", kHint));
+  for (const char* fresh : {"n", "no", "nop", "nopq"}) {
+    EXPECT_TRUE(publish(fresh, kCheckpoint)) << fresh;
+  }
+  EXPECT_EQ(evicted, "abcdn");
+}
+
 TEST_F(PrefixCacheTest, AnEvictedStateStillExplainsAMiss) {
   room_for(1);
   publish("ab", kOrdinary, request("abcd"));
