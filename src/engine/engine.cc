@@ -1,5 +1,7 @@
 #include "engine/engine.h"
 
+#include <spdlog/spdlog.h>
+
 #include <memory>
 #include <utility>
 
@@ -11,6 +13,16 @@ namespace {
 constexpr std::chrono::milliseconds kStatusPatience{100};
 // An agent's next turn often comes at once and retires the last one's states, unwritten.
 constexpr std::chrono::seconds kQuietBeforeWriting{5};
+
+// The store is only a cache, so nothing else fails with it.
+template <class Write>
+void try_to_store(const Write& write) {
+  try {
+    write();
+  } catch (const std::exception& error) {
+    spdlog::warn("cached states were not written: {}", error.what());
+  }
+}
 
 }  // namespace
 
@@ -114,7 +126,7 @@ bool Engine::await_work(Lock& lock) {
     return stopping_ || (visitors_ == 0 && (!arrivals_.empty() || !scheduler_.is_idle()));
   };
   if (!woken_.wait_for(lock, kQuietBeforeWriting, has_work)) {
-    scheduler_.tiers().write_back(StateRole::kOrdinary);
+    try_to_store([&] { scheduler_.tiers().write_back(); });
     woken_.wait(lock, has_work);
   }
   scheduler_.enqueue(arrivals_);
@@ -124,24 +136,23 @@ bool Engine::await_work(Lock& lock) {
 void Engine::serve() {
   Lock lock(mutex_);
   while (await_work(lock)) {
-    take_snapshot();
-    stepping_ = true;
-    lock.unlock();
     try {
+      take_snapshot();
+      stepping_ = true;
+      lock.unlock();
       scheduler_.step();
-    } catch (const std::bad_alloc&) {
-      // The scheduler's own bookkeeping found no memory, which is no one request's fault.
+    } catch (const std::exception&) {
+      // The scheduler's own bookkeeping failed, as for lack of memory: no one request's fault.
       scheduler_.fail_all(std::current_exception());
     }
-    lock.lock();
+    if (!lock.owns_lock()) {
+      lock.lock();
+    }
     stepping_ = false;
     step_ended_.notify_all();
   }
   scheduler_.fail_all(std::make_exception_ptr(Error(ErrorCode::kIo, "the engine has stopped")));
-  if (StateStore* store = scheduler_.tiers().store()) {
-    scheduler_.tiers().write_back(StateRole::kHint);
-    store->flush();
-  }
+  try_to_store([&] { scheduler_.tiers().write_back_all(); });
 }
 
 }  // namespace cairn

@@ -1,5 +1,7 @@
 #include "engine/scheduler.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <thread>
 #include <utility>
@@ -48,9 +50,10 @@ void Scheduler::step() {
   }
   finish_reads();
   if (const std::vector<Share> shares = plan(); !shares.empty() && !runner_.run(shares)) {
-    // Memory is held outside the running jobs, as for a slot file, or they share too much of it.
+    // Memory is held outside the running jobs, as for a slot file, or the system has no more.
     if (running_.size() > 1) {
       park_youngest();
+      is_short_of_memory_ = true;
     }
     std::this_thread::sleep_for(kPause);
   }
@@ -75,7 +78,6 @@ void Scheduler::remove_ended_jobs() {
         ++job;
         continue;
       }
-      // It leaves the list first, since saving its state may fail for lack of memory.
       std::list<Job> ended;
       ended.splice(ended.end(), *jobs, job++);
       const Job::Outcome outcome = ended.front().outcome();
@@ -83,6 +85,7 @@ void Scheduler::remove_ended_jobs() {
          : outcome == Job::Outcome::kFailed ? status_.failed
                                             : status_.cancelled);
       if (jobs == &running_) {
+        is_short_of_memory_ = false;
         stop_running(ended.front());
       }
     }
@@ -90,8 +93,13 @@ void Scheduler::remove_ended_jobs() {
 }
 
 void Scheduler::stop_running(Job& job) {
-  slots_.vacate(job.slot(), job.visit().salt(), job.state().tokens());
-  job.visit().leave(std::exchange(job.state(), {}));
+  SequenceState state = std::exchange(job.state(), {});
+  try {
+    slots_.vacate(job.slot(), job.visit().salt(), state.tokens());
+  } catch (const std::bad_alloc&) {
+    spdlog::warn("slot {} is empty, for lack of memory", job.slot());
+  }
+  job.visit().leave(std::move(state));
 }
 
 void Scheduler::park_youngest() {
@@ -101,6 +109,9 @@ void Scheduler::park_youngest() {
 }
 
 void Scheduler::start_waiting_jobs() {
+  if (is_short_of_memory_) {
+    return;
+  }
   // Every running job gets at least a row in each step.
   const std::size_t most = std::min(options_.parallel, options_.step_rows);
   for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < most;) {

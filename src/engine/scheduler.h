@@ -59,6 +59,8 @@ class Scheduler {
   StepRunner runner_;
   std::list<Job> waiting_;
   std::list<Job> running_;  // The oldest first.
+  // The pool gave less than it should. Until a job ends, a parked one would only take it back.
+  bool is_short_of_memory_ = false;
 };
 
 }  // namespace cairn

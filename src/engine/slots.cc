@@ -16,6 +16,8 @@ std::size_t Slots::occupy(std::optional<std::size_t> wanted) {
 void Slots::vacate(std::size_t slot, const std::string& salt, std::span<const Token> tokens) {
   Slot& used = slots_[slot];
   --used.users;
+  // So that a failure cannot leave one salt's tokens under another.
+  used.tokens.clear();
   used.salt = salt;
   used.tokens.assign(tokens.begin(), tokens.end());
 }

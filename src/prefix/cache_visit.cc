@@ -1,5 +1,7 @@
 #include "prefix/cache_visit.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <limits>
 #include <utility>
@@ -148,8 +150,12 @@ MissReason CacheVisit::reason_for(const Lookup& found) const {
 void CacheVisit::save(SequenceState state, const PlannedSave& planned) {
   const bool is_shared =
       planned.purpose == SavePurpose::kJunction || planned.role == StateRole::kBoundary;
-  const bool saved =
-      tiers_->save(salt(), std::move(state), planned.role, is_shared ? nullptr : turn_);
+  bool saved = false;
+  try {
+    saved = tiers_->save(salt(), std::move(state), planned.role, is_shared ? nullptr : turn_);
+  } catch (const std::exception& error) {
+    spdlog::warn("a state of {} tokens was not kept: {}", planned.length, error.what());
+  }
   tiers_->count_save(planned.purpose, saved);
   if (saved && planned.role >= StateRole::kOrdinary) {
     last_saved_ = planned.length;

@@ -45,10 +45,21 @@ bool StateTiers::save(const std::string& salt, SequenceState state, StateRole ro
   return true;
 }
 
-void StateTiers::write_back(StateRole role) {
+void StateTiers::write_back() {
   memory_.for_each_lasting([&](PrefixEntry& entry) {
-    if (store_ && entry.role >= role && !std::exchange(entry.stored, true)) {
+    if (store_ && entry.role >= StateRole::kOrdinary && !std::exchange(entry.stored, true)) {
       store_->write(*entry.node->salt, entry.state);
+    }
+  });
+}
+
+void StateTiers::write_back_all() {
+  // The store may have lost any that it was given, and each write may push out an earlier one. So
+  // they go one at a time, the most valuable last.
+  memory_.for_each_lasting([&](const PrefixEntry& entry) {
+    if (store_) {
+      store_->write(*entry.node->salt, entry.state);
+      store_->flush();
     }
   });
 }

@@ -29,8 +29,10 @@ class StateTiers {
   // go to the store at once.
   bool save(const std::string& salt, SequenceState state, StateRole role,
             const std::shared_ptr<Turn>& turn = nullptr);
-  // Gives the store the states of at least `role`, hint or above, that it has not had.
-  void write_back(StateRole role);
+  // Gives the store the ordinary states and boundaries that were saved or used since the last call.
+  void write_back();
+  // Returns once the store has every state but the checkpoints, as far as they fit.
+  void write_back_all();
 
   // Calls `take`, which takes from the pool, and evicts what a state of `role` may displace until
   // it succeeds. Throws its kOutOfMemory if that is not enough.

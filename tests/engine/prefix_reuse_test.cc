@@ -112,6 +112,19 @@ TEST_F(PrefixReuseTest, SaltsAndBypassesShareNothing) {
   EXPECT_EQ(rows_run(), 600);
 }
 
+TEST_F(PrefixReuseTest, ARunningRequestLendsItsStateOnlyWithinItsSaltAndTheCache) {
+  const auto borrowed = [&](const CacheRequest& lender, const CacheRequest& borrower) {
+    start({.step_rows = 128});
+    const Generation running = submit(text("sssa"), 1, lender);
+    scheduler->step();
+    return ask(std::string(150, 's'), borrower).cached_tokens;
+  };
+  EXPECT_EQ(borrowed({.salt = "x"}, {.salt = "x"}), 128);
+  EXPECT_EQ(borrowed({.salt = "x"}, {.salt = "y"}), 0);
+  EXPECT_EQ(borrowed({.enabled = false}, {}), 0);
+  EXPECT_EQ(borrowed({}, {.enabled = false}), 0);
+}
+
 TEST_F(PrefixReuseTest, AnEvictedStateIsNamedAsTheReason) {
   start({.prefix = {.bytes = state_bytes() * 3 / 2}});
   ask(text("a"));
@@ -182,6 +195,19 @@ TEST_F(PrefixReuseTest, ARequestWaitsForMemoryThatASlotFileHolds) {
   held.reset();
   run_until_idle();
   EXPECT_EQ(waiting.finish().text, "l");
+}
+
+TEST_F(PrefixReuseTest, RequestsTakeTurnsWhenThereIsLessMemoryThanTheBudget) {
+  program.state = {{{8, 128}}, {}};
+  const std::size_t page = CacheLayout(program.state).page_bytes(PageKind::kRecord);
+  start({.context = 512, .cache_bytes = 4 * page});
+  const SequenceState held = scheduler->tiers().allocate(std::vector<Token>(2 * kPageTokens), {});
+  const std::array both = {submit(text("a"), 50), submit(text("b"), 50)};
+  for (int step = 0; step < 200; ++step) {
+    scheduler->step();
+  }
+  EXPECT_EQ(scheduler->status().finished, 2);
+  EXPECT_EQ(scheduler->status().parked, 1);
 }
 
 TEST_F(PrefixReuseTest, ASlotIsErasedAndRestored) {
