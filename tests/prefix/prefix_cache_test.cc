@@ -245,6 +245,9 @@ TEST_P(PrefixCacheAgainstAList, FindsTheLongestStateUnderRandomOperations) {
     ASSERT_GE(found.common, longest);
 
     const auto turn = cache.begin_turn(salt, tokens, longest, tokens.size() - 1);
+    if (random() % 4 == 0) {
+      continue;  // It leaves a path and no state.
+    }
     if (random() % 8 == 0) {
       cache.erase_along(salt, tokens);
       std::erase_if(kept, [&](const auto& pair) {
