@@ -11,73 +11,104 @@
 namespace cairn {
 namespace {
 
+using Clock = std::chrono::steady_clock;
+
 constexpr std::chrono::milliseconds kAbandonmentCheck{50};
-// Clients and proxies drop a stream that is silent for long, as in a queue or a long prefill.
-constexpr std::chrono::seconds kHeartbeat{10};
 
-// Only a client that is still there reads it, and then the server is stopping.
-RouteResponse abandon() {
-  spdlog::info("cancelled a request");
-  return error_response(503, "the server is stopping; send the request again once it is back");
-}
+// One submitted request on its way to the client. Destroying it cancels the request.
+class Delivery {
+ public:
+  Delivery(const Service& service, Request request, const RouteRequest& http,
+           std::shared_ptr<Wording> wording)
+      : generation_(service.engine.submit(std::move(request))),
+        wording_(std::move(wording)),
+        is_abandoned_(http.is_abandoned),
+        heartbeat_(http.heartbeat) {}
 
-std::string as_events(const std::vector<std::string>& payloads) {
+  std::string whole() {
+    while (!is_abandoned_()) {
+      if (const std::optional<Answer> answer = take(Await::kEnd)) {
+        return wording_->whole(*answer);
+      }
+    }
+    abandon();
+  }
+
+  void stream(const WriteBytes& write) {
+    try {
+      send_parts(write);
+    } catch (const std::exception&) {
+      write(event_bytes(wording_->failed(describe_failure(std::current_exception()))));
+    }
+  }
+
+ private:
+  // Only a client that is still there reads it, and then the server is stopping.
+  [[noreturn]] static void abandon() {
+    spdlog::info("cancelled a request");
+    throw Refusal(503, "the server is stopping; send the request again once it is back");
+  }
+
+  std::optional<Answer> take(Await what) {
+    std::optional<Answer> part = generation_.take(what, kAbandonmentCheck);
+    if (part && part->stop) {
+      log_timings(part->timings, wording_->messages());
+    }
+    return part;
+  }
+
+  void send_parts(const WriteBytes& write) {
+    Clock::time_point last_write = Clock::now();
+    const auto send = [&](const std::string& bytes) {
+      last_write = bytes.empty() ? last_write : Clock::now();
+      return write(bytes);
+    };
+    bool connected = send(event_bytes(wording_->opening()));
+    while (connected && !is_abandoned_()) {
+      if (const std::optional<Answer> part = take(Await::kNextPart)) {
+        connected = send(event_bytes(wording_->events(*part)));
+        if (part->stop) {
+          return;
+        }
+      }
+      if (connected && heartbeat_.count() > 0 && Clock::now() - last_write >= heartbeat_) {
+        const Events events = wording_->heartbeat();
+        connected = send(events.empty() ? ":\n\n" : event_bytes(events));
+      }
+    }
+    abandon();
+  }
+
+  Generation generation_;
+  std::shared_ptr<Wording> wording_;
+  std::function<bool()> is_abandoned_;
+  std::chrono::milliseconds heartbeat_;
+};
+
+}  // namespace
+
+std::string event_bytes(const Events& events) {
   std::string bytes;
-  for (const std::string& payload : payloads) {
-    bytes.append("data: ").append(payload).append("\n\n");
+  for (const Event& event : events) {
+    if (!event.name.empty()) {
+      bytes.append("event: ").append(event.name).append("\n");
+    }
+    bytes.append("data: ").append(event.data).append("\n\n");
   }
   return bytes;
 }
 
-// Returns whether the whole answer went out.
-bool send_answer(Generation& generation, Wording& wording,
-                 const std::function<bool()>& is_abandoned, const WriteBytes& write) {
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point last_write = Clock::now();
-  const auto send = [&](const std::string& bytes) {
-    last_write = bytes.empty() ? last_write : Clock::now();
-    return write(bytes);
-  };
-  bool connected = send(as_events(wording.opening()));
-  while (connected && !is_abandoned()) {
-    if (const std::optional<Answer> part = generation.take(Await::kNextPart, kAbandonmentCheck)) {
-      connected = send(as_events(wording.events(*part)));
-      if (part->stop) {
-        log_timings(part->timings, wording.messages());
-        return true;
-      }
-    }
-    if (connected && Clock::now() - last_write >= kHeartbeat) {
-      connected = send(":\n\n");
-    }
-  }
-  return false;
+Events Wording::failed(const Failure& failure) {
+  return {{.data = error_response(failure).body}};
 }
 
-}  // namespace
-
-RouteResponse complete(Engine& engine, Request request, const RouteRequest& http, bool stream,
-                       const std::shared_ptr<Wording>& wording) {
-  const auto generation = std::make_shared<Generation>(engine.submit(std::move(request)));
+RouteResponse complete(const Service& service, Request request, const RouteRequest& http,
+                       bool stream, const std::shared_ptr<Wording>& wording) {
+  const auto delivery = std::make_shared<Delivery>(service, std::move(request), http, wording);
   if (stream) {
-    return {
-        .stream = [generation, wording, abandoned = http.is_abandoned](const WriteBytes& write) {
-          try {
-            if (!send_answer(*generation, *wording, abandoned, write)) {
-              write(as_events({abandon().body}));
-            }
-          } catch (const std::exception&) {
-            write(as_events({error_response(std::current_exception()).body}));
-          }
-        }};
+    return {.stream = std::bind_front(&Delivery::stream, delivery)};
   }
-  while (!http.is_abandoned()) {
-    if (const std::optional<Answer> answer = generation->take(Await::kEnd, kAbandonmentCheck)) {
-      log_timings(answer->timings, wording->messages());
-      return {.body = wording->whole(*answer)};
-    }
-  }
-  return abandon();
+  return {.body = delivery->whole()};
 }
 
 }  // namespace cairn

@@ -15,8 +15,12 @@ std::string_view type_of(int status) {
   switch (status) {
     case 401:
       return "authentication_error";
+    case 403:
+      return "permission_error";
     case 404:
       return "not_found_error";
+    case 429:
+      return "rate_limit_error";
     case 501:
       return "not_supported_error";
     case 503:
@@ -47,26 +51,22 @@ RouteResponse compose(int status, std::string_view type, std::string_view messag
                               json_string(message), type, more_members)};
 }
 
-RouteResponse logged(int status, std::string_view message) {
+Failure logged(int status, const std::string& message) {
   if (status >= 500) {
     spdlog::error("a request failed: {}", message);
   }
-  return error_response(status, message);
+  return {status, message};
 }
 
 }  // namespace
 
-RouteResponse error_response(int status, std::string_view message) {
-  return compose(status, type_of(status), message);
-}
-
-RouteResponse error_response(const std::exception_ptr& failure) {
+Failure describe_failure(const std::exception_ptr& thrown) {
   try {
-    std::rethrow_exception(failure);
+    std::rethrow_exception(thrown);
+  } catch (const Refusal& refusal) {
+    return {refusal.status(), refusal.what()};
   } catch (const ContextOverflow& overflow) {
-    return compose(400, "exceed_context_size_error", overflow.what(),
-                   fmt::format(R"(,"n_prompt_tokens":{},"n_ctx":{})", overflow.prompt_tokens(),
-                               overflow.context()));
+    return {400, overflow.what(), Failure::Overflow{overflow.prompt_tokens(), overflow.context()}};
   } catch (const Error& error) {
     return logged(status_of(error.code()), error.what());
   } catch (const std::bad_alloc&) {
@@ -74,6 +74,23 @@ RouteResponse error_response(const std::exception_ptr& failure) {
   } catch (const std::exception& error) {
     return logged(500, error.what());
   }
+}
+
+RouteResponse error_response(const Failure& failure) {
+  if (!failure.overflow) {
+    return error_response(failure.status, failure.message);
+  }
+  return compose(failure.status, "exceed_context_size_error", failure.message,
+                 fmt::format(R"(,"n_prompt_tokens":{},"n_ctx":{})", failure.overflow->prompt_tokens,
+                             failure.overflow->context));
+}
+
+RouteResponse error_response(int status, std::string_view message) {
+  return compose(status, type_of(status), message);
+}
+
+RouteResponse error_response(const std::exception_ptr& thrown) {
+  return error_response(describe_failure(thrown));
 }
 
 }  // namespace cairn

@@ -1,16 +1,31 @@
 #pragma once
 
 #include <exception>
+#include <stdexcept>
+#include <string>
 #include <string_view>
 
 #include "server/route.h"
 
 namespace cairn {
 
-// Errors in llama-server's shape: {"error": {"code", "message", "type"}}.
-RouteResponse error_response(int status, std::string_view message);
+// Thrown by a handler that knows the status, and leaves the wording to its route.
+class Refusal : public std::runtime_error {
+ public:
+  Refusal(int status, const std::string& message) : std::runtime_error(message), status_(status) {}
+
+  int status() const { return status_; }
+
+ private:
+  int status_;
+};
 
 // It logs the failures that are not the client's fault.
-RouteResponse error_response(const std::exception_ptr& failure);
+Failure describe_failure(const std::exception_ptr& thrown);
+
+// Errors in llama-server's shape: {"error": {"code", "message", "type"}}.
+RouteResponse error_response(const Failure& failure);
+RouteResponse error_response(int status, std::string_view message);
+RouteResponse error_response(const std::exception_ptr& thrown);
 
 }  // namespace cairn

@@ -82,7 +82,7 @@ void deliver(RouteResponse from, httplib::Response& to) {
     to.set_header(name, value);
   }
   if (!from.stream) {
-    to.set_content(std::move(from.body), "application/json; charset=utf-8");
+    to.set_content(std::move(from.body), from.body_type);
     return;
   }
   to.set_header("Cache-Control", "no-cache");
@@ -97,17 +97,6 @@ void deliver(RouteResponse from, httplib::Response& to) {
         sink.done();
         return true;
       });
-}
-
-// Words the errors that httplib finds by itself.
-void explain(const httplib::Request& /*request*/, httplib::Response& response) {
-  if (response.body.empty()) {
-    const std::string message =
-        response.status == 413
-            ? fmt::format("the body is larger than {} MiB; send less", kLargestBody / kMiB)
-            : fmt::format("{}; send well-formed HTTP", httplib::status_message(response.status));
-    deliver(error_response(response.status, message), response);
-  }
 }
 
 [[noreturn]] void fail_to_listen(const HttpOptions& options, int error) {
@@ -165,13 +154,14 @@ class HttpServer::Listener {
     server_.set_tcp_nodelay(true);
     server_.set_read_timeout(options_.timeout);
     server_.set_write_timeout(options_.timeout);
-    server_.set_error_handler(explain);
+    server_.set_error_handler(
+        [this](const auto& request, auto& response) { explain(request, response); });
     server_.set_pre_routing_handler([this](const auto& request, auto& response) {
-      std::optional<RouteResponse> refusal = screen(request);
+      const std::optional<Failure> refusal = screen(request);
       if (!refusal) {
         return Outcome::Unhandled;
       }
-      deliver(std::move(*refusal), response);
+      deliver(word(request, *refusal), response);
       return Outcome::Handled;
     });
     const httplib::Server::Handler handle = [this](const auto& request, auto& response) {
@@ -188,16 +178,37 @@ class HttpServer::Listener {
     return route == routes_.end() ? nullptr : &*route;
   }
 
+  RouteResponse word(const httplib::Request& request, const Failure& failure) const {
+    if (open_) {
+      for (const Route& route : routes_) {
+        if (route.word_failure && has_path(route, request.path)) {
+          return route.word_failure(failure);
+        }
+      }
+    }
+    return error_response(failure);
+  }
+
+  // Words the errors that httplib finds by itself.
+  void explain(const httplib::Request& request, httplib::Response& response) const {
+    if (response.body.empty()) {
+      const std::string message =
+          response.status == 413
+              ? fmt::format("the body is larger than {} MiB; send less", kLargestBody / kMiB)
+              : fmt::format("{}; send well-formed HTTP", httplib::status_message(response.status));
+      deliver(word(request, {response.status, message}), response);
+    }
+  }
+
   // What can be refused before the body is read.
-  std::optional<RouteResponse> screen(const httplib::Request& request) const {
+  std::optional<Failure> screen(const httplib::Request& request) const {
     const bool is_public = request.path == "/health" || request.path == "/v1/health";
     if (!is_public && !is_authorised(options_.api_keys, request.get_header_value("Authorization"),
                                      request.get_header_value("X-Api-Key"))) {
-      return error_response(401,
-                            "the API key is missing or wrong; send 'Authorization: Bearer KEY'");
+      return Failure{401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'"};
     }
     if (!open_) {
-      return error_response(503, "Loading model; try again when /health answers 200");
+      return Failure{503, "Loading model; try again when /health answers 200"};
     }
     if (find_route(request) != nullptr) {
       return std::nullopt;
@@ -205,10 +216,10 @@ class HttpServer::Listener {
     const auto other = std::ranges::find_if(
         routes_, [&](const Route& each) { return has_path(each, request.path); });
     if (other != routes_.end()) {
-      return error_response(405, fmt::format("use {} for {}", other->method, request.path));
+      return Failure{405, fmt::format("use {} for {}", other->method, request.path)};
     }
-    return error_response(
-        404, fmt::format("there is no route {}; chat is at /v1/chat/completions", request.path));
+    return Failure{
+        404, fmt::format("there is no route {}; chat is at /v1/chat/completions", request.path)};
   }
 
   RouteResponse answer(const httplib::Request& request) const {
@@ -220,7 +231,7 @@ class HttpServer::Listener {
            route.path.ends_with('*') ? request.path.substr(route.path.size() - 1) : "",
            query_of(request), headers_of(request)});
     } catch (const std::exception&) {
-      return error_response(std::current_exception());
+      return word(request, describe_failure(std::current_exception()));
     }
   }
 

@@ -43,18 +43,18 @@ class LlamaWording final : public Wording {
     return json_text(body);
   }
 
-  std::vector<std::string> events(const Answer& part) override {
+  Events events(const Answer& part) override {
     Json event = content(part, true);
     if (timings_per_token_) {
       event["timings"] = timings_json(part.timings, messages());
     }
-    std::vector<std::string> events = {json_text(event)};
+    Events events = {{json_text(event)}};
     if (part.stop) {
       Answer nothing;
       nothing.timings = part.timings;
       Json last = content(nothing, true);
       add_ending(part, last);
-      events.push_back(json_text(last));
+      events.push_back({json_text(last)});
     }
     return events;
   }
@@ -103,8 +103,7 @@ RouteResponse complete_prompt(const Service& service, const RouteRequest& http) 
   Request request = read_request(fields, service.defaults, service.tokenizer);
   request.prompt = read_tokens(fields, "prompt", service.tokenizer);
   const auto wording = std::make_shared<LlamaWording>(service, fields, request);
-  return complete(service.engine, std::move(request), http, fields.boolean("stream", false),
-                  wording);
+  return complete(service, std::move(request), http, fields.boolean("stream", false), wording);
 }
 
 // A piece that is not whole characters is given as its bytes.

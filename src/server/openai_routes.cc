@@ -59,8 +59,8 @@ class OpenAiWording : public Wording {
     return json_text(body);
   }
 
-  std::vector<std::string> events(const Answer& part) override {
-    std::vector<std::string> events;
+  Events events(const Answer& part) override {
+    Events events;
     if (!part.text.empty() || !part.logprobs.empty()) {
       Answer content = part;
       content.stop.reset();
@@ -68,20 +68,20 @@ class OpenAiWording : public Wording {
       if (timings_per_token_) {
         event["timings"] = timings_json(part.timings, messages());
       }
-      events.push_back(json_text(event));
+      events.push_back({json_text(event)});
     }
     if (part.stop) {
       Answer ending;
       ending.stop = part.stop;
       Json last = chunk(choice(ending, true));
       if (include_usage_) {
-        events.push_back(json_text(last));
+        events.push_back({json_text(last)});
         last["choices"].clear();
         last["usage"] = usage_json(part.timings);
       }
       last["timings"] = timings_json(part.timings, messages());
-      events.push_back(json_text(last));
-      events.emplace_back("[DONE]");
+      events.push_back({json_text(last)});
+      events.push_back({"[DONE]"});
     }
     return events;
   }
@@ -123,8 +123,8 @@ class ChatWording final : public OpenAiWording {
       : OpenAiWording(service, fields, {"chatcmpl", "chat.completion", "chat.completion.chunk"},
                       std::move(messages)) {}
 
-  std::vector<std::string> opening() override {
-    return {json_text(chunk(make_choice("delta", message(""), nullptr, {})))};
+  Events opening() override {
+    return {{json_text(chunk(make_choice("delta", message(""), nullptr, {})))}};
   }
 
  private:
@@ -200,7 +200,7 @@ RouteResponse complete_chat(const Service& service, const RouteRequest& http) {
   ChatPrompt prompt = encode_chat(service.chat.render(fields), service.tokenizer);
   request.prompt = std::move(prompt.tokens);
   request.cache.hints = std::move(prompt.hints);
-  return complete(service.engine, std::move(request), http, fields.boolean("stream", false),
+  return complete(service, std::move(request), http, fields.boolean("stream", false),
                   std::make_shared<ChatWording>(service, fields, std::move(prompt.messages)));
 }
 
@@ -212,7 +212,7 @@ RouteResponse complete_text(const Service& service, const RouteRequest& http) {
     request.top_logprobs = static_cast<std::size_t>(*top);
   }
   request.prompt = read_tokens(fields, "prompt", service.tokenizer);
-  return complete(service.engine, std::move(request), http, fields.boolean("stream", false),
+  return complete(service, std::move(request), http, fields.boolean("stream", false),
                   std::make_shared<TextWording>(service, fields));
 }
 
