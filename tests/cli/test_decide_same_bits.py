@@ -1,7 +1,5 @@
 """The modes of `cairn decide` give the same bits on a fixture of SemIf's shape."""
 
-import os
-import random
 import statistics
 import subprocess
 import sys
@@ -12,8 +10,6 @@ from deciding import Decider, answers, jsonl, read_results
 
 BENCH = Path(__file__).resolve().parents[2] / "bench"
 SHAPE = "tiny-least-hybrid"
-# Direct mode reads 1.5 million tokens for all rows, so that is left to CAIRN_TEST_ALL_DECISIONS=1.
-DIRECT_SAMPLE = 777 if os.environ.get("CAIRN_TEST_ALL_DECISIONS") else 24
 
 
 def run_script(name, *arguments):
@@ -43,10 +39,9 @@ def test_the_three_modes_give_the_same_bits(cairn, generated_model, tmp_path, ro
     serial = decide.results(jsonl(rows), *flags, "--mode", "serial")
     assert sum(not result["cache_hit"] for result in serial) == 37
     assert answers(serial) == answers(shared)
-    sample = sorted(random.Random(cache).sample(range(777), DIRECT_SAMPLE))
-    direct = decide.results(jsonl(rows[index] for index in sample), *flags, "--mode", "direct")
+    direct = decide.results(jsonl(rows), *flags, "--mode", "direct")
     assert not any(result["cached_tokens"] for result in direct)
-    assert answers(direct) == answers(shared[index] for index in sample)
+    assert answers(direct) == answers(shared)
 
 
 def test_the_benchmark_says_what_it_timed(generated_model):
