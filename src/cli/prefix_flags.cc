@@ -53,6 +53,8 @@ void add_prefix_flags(Flags& flags, PrefixOptions& prefix, GenerationOptions& ge
             "N", prefix.boundaries, 0, 1000000);
   add_on_and_off(flags, "state-hints", "STATE_HINTS", "save states where messages start and end",
                  [&](bool on) { prefix.hints = on; });
+  add_on_and_off(flags, "idle-prefill", "IDLE_PREFILL", "read a chat's history ahead while idle",
+                 [&](bool on) { prefix.idle_prefill = on; });
   flags.after_parsing([&] {
     if (prefix.bytes == 0U) {
       spdlog::warn("--cache-ram 0 keeps no state in memory, not even for a chat's next turn");

@@ -65,6 +65,18 @@ std::vector<Generation> Engine::submit_all(std::vector<Request> requests) {
   return generations;
 }
 
+void Engine::prefill_when_idle(std::vector<Token> tokens, const CacheRequest& cache) {
+  tokenizer_->check(tokens);
+  if (!options_.prefix.idle_prefill || !cache.enabled || tokens.size() >= options_.context) {
+    return;
+  }
+  {
+    const std::scoped_lock lock(mutex_);
+    wishes_.push_back({std::move(tokens), cache.salt});
+  }
+  woken_.notify_one();
+}
+
 Engine::Lock Engine::lock_between_steps(std::optional<std::chrono::milliseconds> patience) {
   Lock lock(mutex_);
   const auto is_between_steps = [&] { return !stepping_; };
@@ -112,6 +124,9 @@ std::size_t Engine::restore_slot(std::size_t slot, SavedSlot saved) {
 
 std::size_t Engine::erase_slot(std::size_t slot) {
   const Lock lock = lock_between_steps();
+  // Otherwise a prefill could bring the conversation back.
+  wishes_.clear();
+  scheduler_.idle_prefill().clear();
   return scheduler_.slots().erase(slot);
 }
 
@@ -123,7 +138,8 @@ SequenceState Engine::allocate_state(std::span<const Token> tokens, const Sequen
 // Returns false when it is time to stop.
 bool Engine::await_work(Lock& lock) {
   const auto has_work = [&] {
-    return stopping_ || (visitors_ == 0 && (!arrivals_.empty() || !scheduler_.is_idle()));
+    const bool has_news = !arrivals_.empty() || !wishes_.empty();
+    return stopping_ || (visitors_ == 0 && (has_news || !scheduler_.is_idle()));
   };
   if (!woken_.wait_for(lock, kQuietBeforeWriting, has_work)) {
     try_to_store([&] { scheduler_.tiers().write_back(); });
@@ -137,6 +153,9 @@ void Engine::serve() {
   Lock lock(mutex_);
   while (await_work(lock)) {
     try {
+      for (IdlePrefill::Wish& wish : std::exchange(wishes_, {})) {
+        scheduler_.idle_prefill().add(std::move(wish));
+      }
       take_snapshot();
       stepping_ = true;
       lock.unlock();

@@ -36,6 +36,10 @@ class Engine {
   Generation submit(Request request);
   // Queues all at once, so that they can share steps, or none if one is refused.
   std::vector<Generation> submit_all(std::vector<Request> requests);
+  // Reads `tokens` into the prefix cache when no request needs the engine, if it is worth it; see
+  // IdlePrefill. `cache` is that of the request that they follow on from. Throws kInvalidArgument
+  // for an id outside the vocabulary.
+  void prefill_when_idle(std::vector<Token> tokens, const CacheRequest& cache);
 
   // During a long step, as it was before the step.
   EngineStatus status();
@@ -65,6 +69,7 @@ class Engine {
   std::mutex mutex_;
   std::condition_variable woken_;
   std::list<Job> arrivals_;
+  std::vector<IdlePrefill::Wish> wishes_;
   bool stopping_ = false;
   bool stepping_ = false;
   std::size_t visitors_ = 0;  // Threads that wait for the step to end.

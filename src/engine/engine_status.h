@@ -21,6 +21,7 @@ struct EngineStatus {
   std::size_t steps = 0;
   std::size_t prompt_tokens = 0;  // Computed, not cached.
   std::size_t generated_tokens = 0;
+  std::size_t idle_prefill_tokens = 0;  // Counted nowhere else.
 
   // Of pages and recurrent states, for running requests and the cache together.
   std::size_t used_bytes = 0;

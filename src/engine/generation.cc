@@ -15,6 +15,7 @@ void AnswerChannel::send(Answer part) {
   unread.timings = part.timings;
   unread.stop = part.stop;
   unread.stop_string = std::move(part.stop_string);
+  unread.loop = part.loop;
   unread.scores = std::move(part.scores);
   if (is_ready()) {
     lock.unlock();

@@ -3,17 +3,18 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/answer_writer.h"
+
 namespace cairn {
 namespace {
 
-std::vector<Token> checked_prompt(std::vector<Token> prompt, std::size_t context) {
+void check_prompt(std::span<const Token> prompt, std::size_t context) {
   if (prompt.empty()) {
     fail(ErrorCode::kInvalidArgument, "the prompt is empty; give the model something to continue");
   }
   if (prompt.size() >= context) {
     throw ContextOverflow(prompt.size(), context);
   }
-  return prompt;
 }
 
 void check_tokens(std::span<const Token> tokens, const Tokenizer& tokenizer) {
@@ -28,23 +29,25 @@ void check_tokens(std::span<const Token> tokens, const Tokenizer& tokenizer) {
 
 Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
          std::shared_ptr<AnswerChannel> channel)
-    : tokenizer_(&tokenizer),
-      context_(context),
+    : context_(context),
       max_tokens_(request.readout ? 0 : request.max_tokens),
       top_logprobs_(request.top_logprobs),
       readout_(std::move(request.readout)),
       cache_(std::move(request.cache)),
       wanted_slot_(request.slot),
-      tokens_(checked_prompt(std::move(request.prompt), context)),
-      text_(request.stop_strings),
       channel_(std::move(channel)) {
-  timings_.prompt_tokens = timings_.cached_tokens = tokens_.size();
+  check_prompt(request.prompt, context);
   if (readout_) {
     check_tokens(readout_->tokens, tokenizer);
   } else {
-    sampler_.emplace(tokenizer, request.sampling, tokens_, context);
+    writer_ = std::make_unique<AnswerWriter>(request, tokenizer, context);
+    timings_.reasoning_tokens = writer_->reasoning_tokens();
   }
+  tokens_ = std::move(request.prompt);
+  timings_.prompt_tokens = timings_.cached_tokens = tokens_.size();
 }
+
+Job::~Job() = default;
 
 void Job::start(std::size_t slot) {
   started_ = started_.value_or(Clock::now());
@@ -74,9 +77,11 @@ void Job::advance(std::span<const float> logits, std::size_t batch) {
   part.timings = timings_;
 
   if (stop_reason()) {
-    part.text += text_.finish();
+    if (writer_) {
+      part.text += writer_->finish();
+      part.stop_string = writer_->stop_string();
+    }
     part.stop = stop_reason();
-    part.stop_string = text_.found_stop().value_or("");
     outcome_ = Outcome::kFinished;
   }
   channel_->send(std::move(part));
@@ -88,24 +93,19 @@ void Job::fail(std::exception_ptr failure) {
 }
 
 void Job::generate(std::span<const float> logits, Answer& part) {
-  const Token token = sampler_->sample(logits);
+  const Token token = writer_->write(logits, tokens_, part);
   tokens_.push_back(token);
   ++timings_.generated_tokens;
+  timings_.reasoning_tokens = writer_->reasoning_tokens();
   part.tokens.push_back(token);
   if (top_logprobs_) {
     part.logprobs.push_back(compute_logprobs(logits, token, *top_logprobs_));
   }
-  if (std::ranges::count(tokenizer_->end_tokens(), token) == 0) {
-    part.text = text_.append(tokenizer_->piece(token, ControlTokens::kHide));
-  }
 }
 
 std::optional<StopReason> Job::stop_reason() const {
-  if (text_.found_stop()) {
-    return StopReason::kStopString;
-  }
-  if (is_streaming() && std::ranges::count(tokenizer_->end_tokens(), tokens_.back()) > 0) {
-    return StopReason::kEndToken;
+  if (writer_ && writer_->stop_reason()) {
+    return writer_->stop_reason();
   }
   if (timings_.generated_tokens >= max_tokens_) {
     return StopReason::kMaxTokens;

@@ -12,10 +12,11 @@
 #include "engine/request.h"
 #include "kv/sequence_state.h"
 #include "prefix/cache_visit.h"
-#include "text/answer_text.h"
-#include "text/sampler.h"
+#include "text/tokenizer.h"
 
 namespace cairn {
+
+class AnswerWriter;
 
 // One request inside the engine: its tokens, how far the model has read them, and its answer.
 // Any thread may build it; from then on it belongs to the engine's.
@@ -29,6 +30,7 @@ class Job {
   // Throws kInvalidArgument or ContextOverflow.
   Job(Request request, const Tokenizer& tokenizer, std::size_t context,
       std::shared_ptr<AnswerChannel> channel);
+  ~Job();
 
   std::span<const Token> tokens() const { return tokens_; }
   std::span<const Token> pending() const { return tokens().subspan(state_.length()); }
@@ -66,7 +68,6 @@ class Job {
   void generate(std::span<const float> logits, Answer& part);
   std::optional<StopReason> stop_reason() const;
 
-  const Tokenizer* tokenizer_;
   std::size_t context_;
   std::size_t max_tokens_;
   std::optional<std::size_t> top_logprobs_;
@@ -74,8 +75,7 @@ class Job {
   CacheRequest cache_;
   std::optional<std::size_t> wanted_slot_;
   std::vector<Token> tokens_;
-  std::optional<Sampler> sampler_;  // Only a job that generates has one.
-  AnswerText text_;
+  std::unique_ptr<AnswerWriter> writer_;  // Null for a readout.
   std::shared_ptr<AnswerChannel> channel_;
 
   std::optional<CacheVisit> visit_;

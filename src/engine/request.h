@@ -9,6 +9,7 @@
 
 #include "base/error.h"
 #include "base/token.h"
+#include "engine/reasoning_options.h"
 #include "prefix/cache_report.h"
 #include "prefix/cache_request.h"
 #include "text/logits.h"
@@ -23,7 +24,10 @@ struct Request {
   std::vector<Token> prompt;
   SamplingOptions sampling;
   std::size_t max_tokens = kNoLimit;  // 0 reads the prompt and computes no logits.
+  // These and a grammar apply to the answer, not to reasoning before it.
   std::vector<std::string> stop_strings;
+  ReasoningOptions reasoning;
+  std::vector<Token> shown_tokens;  // Control tokens to keep in the text, beside reasoning tags.
   // When set, each token comes with its log-probability and this many of the highest.
   std::optional<std::size_t> top_logprobs;
   // When set, it generates nothing: its answer is these logits after the prompt.
@@ -34,7 +38,7 @@ struct Request {
   std::optional<std::size_t> slot;
 };
 
-enum class StopReason { kEndToken, kStopString, kMaxTokens, kContextFull };
+enum class StopReason { kEndToken, kStopString, kMaxTokens, kContextFull, kLoop };
 
 struct Timings {
   using Milliseconds = std::chrono::duration<double, std::milli>;
@@ -45,11 +49,14 @@ struct Timings {
   std::size_t cache_bytes = 0;       // What its sequence holds, shared or not.
   Milliseconds prompt_time{};        // From leaving the queue to the first token.
   Milliseconds generation_time{};    // From the first token to the last.
+  // Of the generated ones, tags included. Unset for a request without reasoning tags.
+  std::optional<std::size_t> reasoning_tokens;
   CacheReport cache;
   std::size_t slot = 0;
   std::size_t batch = 0;  // How many requests took part in its last step.
 
   std::size_t computed_prompt_tokens() const { return prompt_tokens - cached_tokens; }
+  std::size_t visible_tokens() const { return generated_tokens - reasoning_tokens.value_or(0); }
   // The first token comes with the prompt, so it takes no decode step.
   std::size_t decode_steps() const { return generated_tokens > 0 ? generated_tokens - 1 : 0; }
   double prompt_per_second() const { return rate(computed_prompt_tokens(), prompt_time); }
@@ -71,11 +78,12 @@ struct Timings {
 struct Answer {
   std::vector<Token> tokens;
   std::vector<Logprobs> logprobs;  // One for each token, if asked for.
-  std::string text;                // Whole characters, with no control token or stop string.
+  std::string text;                // Whole characters, reasoning too, without a stop string.
   Timings timings;                 // Of the whole request so far.
   std::optional<StopReason> stop;  // Set in the last part.
   std::string stop_string;
-  std::optional<Scores> scores;  // For Request::readout.
+  std::optional<LoopReport> loop;  // Set in every part once the guard has been triggered.
+  std::optional<Scores> scores;    // For Request::readout.
 };
 
 // The kContextOverflow error. Agents recognise its wording and then shorten their history.

@@ -29,7 +29,10 @@ Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
       pool_(options.layout(backend.program().state), options.cache_bytes),
       tiers_(pool_, options.prefix, options.context, std::move(store)),
       slots_(options.parallel, tiers_),
-      runner_(backend, pool_, tiers_, status_) {
+      runner_(backend, pool_, tiers_, status_),
+      // A new request waits for such a step no longer than a stream waits for its next token.
+      idle_prefill_(backend, pool_, tiers_,
+                    std::clamp<std::size_t>(options.rows_beside_streams, 1, options.step_rows)) {
   ensure(options.parallel > 0 && options.step_rows > 0, "a step has room for a row");
   ensure(pool_.layout().peak_bytes(options.context, options.step_rows) <= options.cache_bytes,
          "the cache holds one whole context");
@@ -43,6 +46,11 @@ void Scheduler::enqueue(std::list<Job>& jobs) {
 }
 
 void Scheduler::step() {
+  if (!has_jobs() && idle_prefill_.has_work()) {
+    idle_prefill_.step();
+    return;
+  }
+  idle_prefill_.give_way();
   remove_ended_jobs();
   start_waiting_jobs();
   while (bytes_needed_by_running() > options_.cache_bytes) {
@@ -247,6 +255,7 @@ EngineStatus Scheduler::status() const {
   EngineStatus status = status_;
   status.running = running_.size();
   status.waiting = waiting_.size();
+  status.idle_prefill_tokens = idle_prefill_.tokens_read();
   status.used_bytes = pool_.used_bytes();
   status.most_used_bytes = pool_.most_used_bytes();
   status.budget_bytes = pool_.budget_bytes();

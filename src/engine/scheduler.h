@@ -8,6 +8,7 @@
 
 #include "engine/engine_options.h"
 #include "engine/engine_status.h"
+#include "engine/idle_prefill.h"
 #include "engine/job.h"
 #include "engine/slots.h"
 #include "engine/step_runner.h"
@@ -27,7 +28,7 @@ class Scheduler {
 
   // Takes every job out of `jobs`.
   void enqueue(std::list<Job>& jobs);
-  bool is_idle() const { return waiting_.empty() && running_.empty(); }
+  bool is_idle() const { return !has_jobs() && !idle_prefill_.has_work(); }
   // Runs one step, or waits a moment for a state or for memory that is on its way.
   void step();
   void fail_all(const std::exception_ptr& failure);
@@ -35,8 +36,10 @@ class Scheduler {
   EngineStatus status() const;
   StateTiers& tiers() { return tiers_; }
   Slots& slots() { return slots_; }
+  IdlePrefill& idle_prefill() { return idle_prefill_; }
 
  private:
+  bool has_jobs() const { return !waiting_.empty() || !running_.empty(); }
   void remove_ended_jobs();
   void start_waiting_jobs();
   void borrow_from_running(const Job& job, Lookup& found) const;
@@ -57,6 +60,7 @@ class Scheduler {
   Slots slots_;
   EngineStatus status_;
   StepRunner runner_;
+  IdlePrefill idle_prefill_;
   std::list<Job> waiting_;
   std::list<Job> running_;  // The oldest first.
   // The pool gave less than it should. Until a job ends, a parked one would only take it back.

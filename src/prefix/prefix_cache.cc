@@ -82,6 +82,16 @@ SequenceState PrefixCache::nearest(const std::string& salt, std::span<const Toke
   return {};
 }
 
+std::shared_ptr<Turn> PrefixCache::last_turn_along(const std::string& salt,
+                                                   std::span<const Token> tokens) const {
+  for (const PrefixEntry* entry : entries_along(tree_.match(salt, tokens))) {
+    if (entry->ends_turn && entry->turn) {
+      return entry->turn;
+    }
+  }
+  return nullptr;
+}
+
 PrefixEntry& PrefixCache::entry_at(const std::string& salt, std::span<const Token> tokens) {
   TokenTree::Node& node = tree_.insert(salt, tokens);
   if (node.entry == nullptr) {

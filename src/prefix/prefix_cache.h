@@ -43,6 +43,9 @@ class PrefixCache {
   Lookup find(const std::string& salt, std::span<const Token> tokens) const;
   // A state that shares as many first tokens with `tokens` as any does; it may be empty.
   SequenceState nearest(const std::string& salt, std::span<const Token> tokens) const;
+  // The last request of the conversation that a prompt of `tokens` would continue, or null.
+  std::shared_ptr<Turn> last_turn_along(const std::string& salt,
+                                        std::span<const Token> tokens) const;
 
   // Records a request that resumes after `resumed` tokens. That state becomes recent, and those
   // that its conversation has left behind become checkpoints. A later prompt that contains its

@@ -15,6 +15,7 @@ struct PrefixOptions {
   std::size_t boundaries = 4;
   std::size_t checkpoint_tokens = 4096;  // Between rolling checkpoints; 0 for none.
   bool hints = true;                     // Whether StateHints are followed.
+  bool idle_prefill = true;              // Whether an idle engine reads ahead for the next turn.
 };
 
 }  // namespace cairn

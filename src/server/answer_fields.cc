@@ -98,10 +98,15 @@ Json timings_json(const Timings& timings, const MessageMap& messages) {
 }
 
 Json usage_json(const Timings& timings) {
-  return {{"prompt_tokens", timings.prompt_tokens},
-          {"completion_tokens", timings.generated_tokens},
-          {"total_tokens", timings.prompt_tokens + timings.generated_tokens},
-          {"prompt_tokens_details", {{"cached_tokens", timings.cached_tokens}}}};
+  Json usage = {{"prompt_tokens", timings.prompt_tokens},
+                {"completion_tokens", timings.generated_tokens},
+                {"total_tokens", timings.prompt_tokens + timings.generated_tokens},
+                {"prompt_tokens_details", {{"cached_tokens", timings.cached_tokens}}}};
+  if (timings.reasoning_tokens) {
+    usage["completion_tokens_details"] = {{"reasoning_tokens", *timings.reasoning_tokens},
+                                          {"visible_tokens", timings.visible_tokens()}};
+  }
+  return usage;
 }
 
 Json logprobs_json(std::span<const Logprobs> logprobs, const Tokenizer& tokenizer) {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "server/reasoning_fields.h"
 
 namespace cairn {
 namespace {
@@ -46,8 +47,6 @@ constexpr auto kLackingFields = std::to_array<LackingField>({
     {"response_fields", "choosing the response's fields"},
     {"return_progress", "progress events"},
     {"reasoning_format", "separating the reasoning", {R"("none")"}},
-    {"reasoning_budget_tokens", "a reasoning budget", {"-1"}},
-    {"thinking_budget_tokens", "a reasoning budget", {"-1"}},
 });
 
 [[noreturn]] void refuse(std::string_view name, std::string_view feature) {
@@ -195,6 +194,7 @@ Request read_request(const JsonFields& fields, Request defaults, const Tokenizer
   read_sampling(fields, tokenizer, request.sampling);
   read_strings(fields, "stop", request.stop_strings);
   read_cache_fields(fields, request);
+  read_reasoning_fields(fields, request.reasoning);
   // The later name wins.
   for (const std::string_view name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
     if (const std::int64_t limit = fields.integer(name, -2).value_or(-1); limit >= 0) {

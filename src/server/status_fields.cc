@@ -74,7 +74,9 @@ Json status_json(const EngineStatus& status) {
       {"requests",
        {{"finished", status.finished}, {"cancelled", status.cancelled}, {"failed", status.failed}}},
       {"metrics",
-       {{"prompt_tokens", status.prompt_tokens}, {"generated_tokens", status.generated_tokens}}}};
+       {{"prompt_tokens", status.prompt_tokens},
+        {"generated_tokens", status.generated_tokens},
+        {"idle_prefill_tokens", status.idle_prefill_tokens}}}};
 }
 
 }  // namespace cairn

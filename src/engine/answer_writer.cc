@@ -1,0 +1,111 @@
+#include "engine/answer_writer.h"
+
+#include <utility>
+
+namespace cairn {
+namespace {
+
+// How many tokens a forced close waits for the model to finish a character or a tag of its own.
+constexpr std::size_t kMostDelays = 8;
+
+}  // namespace
+
+AnswerWriter::AnswerWriter(const Request& request, const Tokenizer& tokenizer, std::size_t context)
+    : options_(request.reasoning),
+      sampler_(request, tokenizer, context),
+      tracker_(options_),
+      answer_text_(request.stop_strings),
+      reasoning_watch_(options_.guard, LoopWatch::Region::kReasoning),
+      visible_watch_(options_.guard, LoopWatch::Region::kVisible) {
+  options_.guard.check();
+  if (!options_.has_tags() || !options_.is_expected) {
+    options_.guard.action = LoopAction::kOff;
+  }
+  show_reasoning(tracker_.is_reasoning());
+}
+
+Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> sequence,
+                          Answer& part) {
+  close_reasoning_if_due();
+  const Token token = sampler_.next(logits, sequence, tracker_);
+  const std::string piece = sampler_.text_of(token);
+  const bool was_reasoning = tracker_.is_reasoning();
+  const ReasoningTracker::Split split = tracker_.read(piece);
+  part.text = reasoning_text_.append(split.before_answer);
+  part.text += answer_text_.append(split.answer);
+
+  ++tokens_;
+  spent_budget_ += was_reasoning ? 1 : 0;
+  // Tokens that were undecided count once they prove to be the opening tag.
+  if (was_reasoning || (!split.before_answer.empty() && split.answer.empty())) {
+    reasoning_tokens_ = tokens_;
+  }
+  show_reasoning(tracker_.is_reasoning());
+  if (sampler_.is_end(token)) {
+    stop_ = StopReason::kEndToken;
+  } else if (was_reasoning == tracker_.is_reasoning()) {
+    guard(token, piece, was_reasoning);
+  }
+  part.loop = loop_;
+  return token;
+}
+
+std::string AnswerWriter::finish() {
+  show_reasoning(false);
+  std::string text = reasoning_text_.finish();
+  text += answer_text_.append(tracker_.finish());
+  return text + answer_text_.finish();
+}
+
+std::optional<StopReason> AnswerWriter::stop_reason() const {
+  return answer_text_.found_stop() ? StopReason::kStopString : stop_;
+}
+
+std::optional<std::size_t> AnswerWriter::reasoning_tokens() const {
+  return options_.has_tags() ? std::optional(reasoning_tokens_) : std::nullopt;
+}
+
+void AnswerWriter::close_reasoning_if_due() {
+  if (!tracker_.is_reasoning() || sampler_.is_forcing()) {
+    return;
+  }
+  is_closing_ = is_closing_ || (options_.budget && spent_budget_ >= *options_.budget) ||
+                (options_.control && options_.control->is_ended());
+  if (is_closing_ && (!tracker_.is_mid_unit() || delayed_closes_++ >= kMostDelays)) {
+    sampler_.close_reasoning();
+  }
+}
+
+void AnswerWriter::guard(Token token, std::string_view piece, bool in_reasoning) {
+  const LoopGuardOptions& limits = options_.guard;
+  if (limits.action == LoopAction::kOff || (in_reasoning && is_closing_)) {
+    return;
+  }
+  const std::optional<Loop> loop =
+      (in_reasoning ? reasoning_watch_ : visible_watch_).add(token, piece);
+  if (!loop) {
+    return;
+  }
+  const bool closes = in_reasoning && limits.action == LoopAction::kForceClose &&
+                      interventions_ < limits.interventions;
+  if (closes) {
+    is_closing_ = true;
+    ++interventions_;
+  } else {
+    stop_ = StopReason::kLoop;
+  }
+  loop_ = LoopReport{.loop = *loop,
+                     .in_reasoning = in_reasoning,
+                     .action = closes ? LoopAction::kForceClose : LoopAction::kStop,
+                     .interventions = interventions_,
+                     .token_count = tokens_,
+                     .token = token};
+}
+
+void AnswerWriter::show_reasoning(bool is_reasoning) {
+  if (options_.control && std::exchange(shows_reasoning_, is_reasoning) != is_reasoning) {
+    options_.control->count_reasoner(is_reasoning);
+  }
+}
+
+}  // namespace cairn
