@@ -95,6 +95,10 @@ RenderedChat::RenderedChat(MarkedText rendered, const nlohmann::ordered_json& me
   }
 }
 
+RenderedChat::RenderedChat(MarkedText rendered, std::vector<std::string> message_roles,
+                           LastTurn turn)
+    : text(std::move(rendered)), roles(std::move(message_roles)), last_turn(turn) {}
+
 const Passage* MessageMap::at(std::size_t token) const {
   const auto next = std::ranges::upper_bound(passages, token, {}, &Passage::first_token);
   return next == passages.begin() ? nullptr : &*std::prev(next);
@@ -105,6 +109,13 @@ ChatPrompt encode_chat(const RenderedChat& chat, const Tokenizer& tokenizer) {
   StateHints hints = place_hints(chat, placed, tokenizer);
   MessageMap messages = map_messages(chat, placed);
   return {std::move(placed.tokens), std::move(hints), std::move(messages)};
+}
+
+std::vector<Token> settled_tokens(const MarkedText& text, std::size_t length,
+                                  const Tokenizer& tokenizer) {
+  PlacedTokens placed = tokenizer.place_prompt(text);
+  placed.tokens.resize(stable_tokens(text.str(), length, placed, tokenizer));
+  return std::move(placed.tokens);
 }
 
 }  // namespace cairn

@@ -23,6 +23,7 @@ struct RenderedChat {
   // `messages` are as in ChatInput, and the template has accepted them.
   RenderedChat(MarkedText rendered, const nlohmann::ordered_json& messages,
                LastTurn turn = LastTurn::kClosed);
+  RenderedChat(MarkedText rendered, std::vector<std::string> message_roles, LastTurn turn);
 
   MarkedText text;
   std::vector<std::string> roles;  // One that is not standard is "other", so they may be logged.
@@ -52,5 +53,9 @@ struct ChatPrompt {
 
 // Tokenises once, and places the hints by the origins of the text, never by its wording.
 ChatPrompt encode_chat(const RenderedChat& chat, const Tokenizer& tokenizer);
+
+// The first tokens of `text`, which stay the same whatever follows its first `length` bytes.
+std::vector<Token> settled_tokens(const MarkedText& text, std::size_t length,
+                                  const Tokenizer& tokenizer);
 
 }  // namespace cairn

@@ -2,7 +2,9 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <cstdint>
 #include <memory>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -14,12 +16,19 @@ namespace jinja {
 class Template;
 }
 
+// A message's content with its own marks, and the index that its other text gets as an origin.
+struct MessageMarks {
+  std::int32_t index = 0;
+  MarkedText content;
+};
+
 // A conversation in the shape of OpenAI's Chat Completions. It borrows the JSON.
 struct ChatInput {
   const nlohmann::ordered_json& messages;
   const nlohmann::ordered_json* tools = nullptr;   // An array, JSON null or absent.
   const nlohmann::ordered_json* kwargs = nullptr;  // More variables: an object, null or absent.
   bool add_generation_prompt = true;
+  std::span<const MessageMarks> marks{};  // None, or one for each message.
 };
 
 // Turns conversations into prompts with a model's Jinja template. Any thread may call it.

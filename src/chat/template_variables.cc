@@ -8,6 +8,7 @@
 #include <optional>
 
 #include "base/error.h"
+#include "chat/chat_json.h"
 
 namespace cairn {
 namespace {
@@ -19,8 +20,7 @@ using jinja::Value;
 using Json = nlohmann::ordered_json;
 using Kind = Value::Kind;
 
-// Half the interpreter's limit, so that templates have room to wrap what they are given.
-constexpr int kMaxJsonNesting = jinja::kMaxNesting / 2;
+static_assert(kMaxJsonNesting <= jinja::kMaxNesting / 2);
 
 // Some templates spell a control token as '<|' + role + '|>'. A request may pick one of these
 // roles anyway, so they count as template text. Any other role stays request text.
@@ -118,37 +118,6 @@ Value read_content(const Value& content, const std::string& place, std::int32_t 
   return Value::string(std::move(joined));
 }
 
-// Checked before parsing, because the parser copies nested values recursively.
-bool nests_too_deep(std::string_view json) {
-  int nesting = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < json.size() && nesting <= kMaxJsonNesting; ++at) {
-    const char c = json[at];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      at += c == '\\' ? 1 : 0;
-    } else {
-      nesting += (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0);
-    }
-  }
-  return nesting > kMaxJsonNesting;
-}
-
-// A model may have written broken arguments earlier in the conversation. Refusing them would end
-// the conversation for good, so text that is no JSON object becomes one argument.
-Value parse_arguments(const Value& text, std::int32_t message) {
-  Value empty = Value::dict(std::make_shared<Dict>());
-  if (text.str().find_first_not_of(" \t\r\n") == std::string::npos) {
-    return empty;
-  }
-  const Json parsed = nests_too_deep(text.str())
-                          ? Json()
-                          : Json::parse(text.str(), nullptr, /*allow_exceptions=*/false);
-  return parsed.is_object() ? from_json(parsed, Origin{message})
-                            : with_field(empty, "arguments", text);
-}
-
 Value read_tool_calls(const Value& calls, const std::string& place, std::int32_t message,
                       TemplateDialect dialect) {
   if (!calls.is(Kind::kList)) {
@@ -165,23 +134,27 @@ Value read_tool_calls(const Value& calls, const std::string& place, std::int32_t
       arguments = Value::plain("{}");
     }
     if (arguments.is_string() && !dialect.arguments_as_text) {
-      arguments = parse_arguments(arguments, message);
+      arguments = from_json(lenient_arguments(arguments.str()), Origin{message});
     }
     result.push_back(with_field(call, "function", with_field(function, "arguments", arguments)));
   }
   return Value::list(std::move(result));
 }
 
-Value read_message(const Json& json, std::int32_t index, TemplateDialect dialect) {
+Value read_message(const ChatInput& input, std::size_t position, TemplateDialect dialect) {
+  const MessageMarks* marks = input.marks.empty() ? nullptr : &input.marks[position];
+  const std::int32_t index = marks != nullptr ? marks->index : static_cast<std::int32_t>(position);
   const std::string place = fmt::format("messages[{}]", index);
-  const Value message = from_json(json, Origin{index});
+  const Value message = from_json(input.messages[position], Origin{index});
   if (!message.is(Kind::kDict)) {
     reject("{} must be an object with a role and content", place);
   }
   auto result = std::make_shared<Dict>();
   result->frame = Origin{index, Origin::kFrame};
   result->set(Value::plain("role"), read_role(field(message, "role"), place, dialect));
-  result->set(Value::plain("content"), read_content(field(message, "content"), place, index));
+  result->set(Value::plain("content"), marks != nullptr
+                                           ? Value::string(marks->content)
+                                           : read_content(field(message, "content"), place, index));
   // Clients send null or [] for what a message lacks, but templates ask whether the key is there.
   for (const auto& [key, value] : message.entries()) {
     if (value.is_none() || result->find(key) != nullptr) {
@@ -235,8 +208,8 @@ bool set_template_variables(const ChatInput& input, TemplateDialect dialect, Dic
   }
   List messages;
   bool has_tool_call = false;
-  for (const Json& message : input.messages) {
-    messages.push_back(read_message(message, static_cast<std::int32_t>(messages.size()), dialect));
+  for (std::size_t position = 0; position < input.messages.size(); ++position) {
+    messages.push_back(read_message(input, position, dialect));
     has_tool_call = has_tool_call || field(messages.back(), "tool_calls").truthy();
   }
   variables.set(Value::plain("messages"), Value::list(std::move(messages)));

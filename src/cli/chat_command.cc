@@ -47,9 +47,9 @@ void add_chat_flags(Flags& flags, ChatCommandOptions& options) {
 }
 
 // A conversation whose answers go to standard output as they come.
-class Conversation {
+class TerminalChat {
  public:
-  Conversation(const ChatCommandOptions& options, LoadedModel& model)
+  TerminalChat(const ChatCommandOptions& options, LoadedModel& model)
       : options_(&options),
         model_(&model),
         prompter_(options.generation.chat, model.file.metadata(), model.tokenizer),
@@ -60,16 +60,16 @@ class Conversation {
   void clear() {
     messages_.clear();
     if (options_->system_prompt) {
-      messages_.push_back({"system", repair_utf8(*options_->system_prompt)});
+      messages_.push_back({Role::kSystem, {{repair_utf8(*options_->system_prompt)}}});
     }
   }
 
   // When this throws, the conversation is as it was.
   void answer(const std::string& text) {
-    std::vector<ChatMessage> messages = messages_;
-    messages.push_back({"user", repair_utf8(text)});
-    ChatPrompt prompt = encode_chat(prompter_.render(messages), model_->tokenizer);
-    messages.push_back({"assistant", print_answer(std::move(prompt))});
+    std::vector<Message> messages = messages_;
+    messages.push_back({Role::kUser, {{repair_utf8(text)}}});
+    ChatPrompt prompt = prompter_.prepare({messages}).prompt;
+    messages.push_back({Role::kAssistant, {{print_answer(std::move(prompt))}}});
     messages_ = std::move(messages);
   }
 
@@ -103,7 +103,7 @@ class Conversation {
   LoadedModel* model_;
   ChatPrompter prompter_;
   Request defaults_;
-  std::vector<ChatMessage> messages_;
+  std::vector<Message> messages_;
 };
 
 // A line, joined with the next while it ends in a backslash.
@@ -121,7 +121,7 @@ std::optional<std::string> read_message() {
   return message;
 }
 
-void converse(Conversation& conversation) {
+void converse(TerminalChat& conversation) {
   const bool at_terminal = isatty(STDIN_FILENO) != 0;
   if (at_terminal) {
     fmt::print(stderr, "Ctrl-C stops an answer, /clear starts over, and /exit or Ctrl-D leaves.\n");
@@ -168,7 +168,7 @@ void run_chat(Arguments arguments) {
   if (options.model.cache_given) {
     log_cache(model.program, model.cache_layout());
   }
-  Conversation conversation(options, model);
+  TerminalChat conversation(options, model);
   if (options.prompt) {
     conversation.answer(*options.prompt);
   } else {

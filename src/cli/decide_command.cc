@@ -1,6 +1,7 @@
 #include <spdlog/spdlog.h>
 #include <nlohmann/json.hpp>
 
+#include "chat/chat_prompter.h"
 #include "chat/decisions/decision.h"
 #include "cli/commands.h"
 #include "cli/decide/engine_plan.h"
@@ -9,7 +10,6 @@
 #include "cli/decision_flags.h"
 #include "cli/process_memory.h"
 #include "cli/time_left.h"
-#include "server/chat_prompter.h"
 
 namespace cairn {
 namespace {

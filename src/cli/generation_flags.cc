@@ -1,5 +1,7 @@
 #include "cli/generation_flags.h"
 
+#include <nlohmann/json.hpp>
+
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -7,6 +9,7 @@
 #include "base/ascii.h"
 #include "cli/foreign_flags.h"
 #include "cli/text_file.h"
+#include "server/json_fields.h"
 #include "text/sampler.h"
 
 namespace cairn {
@@ -121,7 +124,7 @@ void add_template_flags(Flags& flags, ChatOptions& chat) {
   flags.add({"--chat-template-kwargs", "More variables for the template, as a JSON object",
              "LLAMA_ARG_CHAT_TEMPLATE_KWARGS,LLAMA_CHAT_TEMPLATE_KWARGS"},
             "JSON", [&](const std::string& value) {
-              check_template_kwargs(value);
+              parse_json_object(value, "the value");
               chat.kwargs = value;
             });
   flags.add_switch(

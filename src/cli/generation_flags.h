@@ -3,9 +3,9 @@
 #include <functional>
 #include <vector>
 
+#include "chat/chat_prompter.h"
 #include "cli/flags.h"
 #include "engine/request.h"
-#include "server/chat_prompter.h"
 #include "weights/metadata.h"
 
 namespace cairn {

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "server/answer_fields.h"
+#include "server/chat_request.h"
 #include "server/completion.h"
 #include "server/request_fields.h"
 #include "server/service.h"
@@ -140,7 +141,8 @@ RouteResponse detokenize(const Service& service, const RouteRequest& http) {
 
 RouteResponse apply_template(const Service& service, const RouteRequest& http) {
   const Json body = parse_json_object(http.body);
-  return {.body = json_text({{"prompt", service.chat.render(JsonFields(body)).text.str()}})};
+  const RenderedChat chat = service.chat.render(read_chat_request(JsonFields(body)));
+  return {.body = json_text({{"prompt", chat.text.str()}})};
 }
 
 Json describe_prefix_cache(const Service& service) {

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "server/answer_fields.h"
+#include "server/chat_request.h"
 #include "server/completion.h"
 #include "server/request_fields.h"
 #include "server/service.h"
@@ -197,7 +198,7 @@ RouteResponse complete_chat(const Service& service, const RouteRequest& http) {
   if (fields.boolean("logprobs", top > 0)) {
     request.top_logprobs = static_cast<std::size_t>(top);
   }
-  ChatPrompt prompt = encode_chat(service.chat.render(fields), service.tokenizer);
+  ChatPrompt prompt = service.chat.prepare(read_chat_request(fields)).prompt;
   request.prompt = std::move(prompt.tokens);
   request.cache.hints = std::move(prompt.hints);
   return complete(service, std::move(request), http, fields.boolean("stream", false),

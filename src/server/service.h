@@ -4,9 +4,9 @@
 #include <string>
 #include <vector>
 
+#include "chat/chat_prompter.h"
 #include "engine/engine.h"
 #include "program/program.h"
-#include "server/chat_prompter.h"
 #include "server/route.h"
 #include "text/tokenizer.h"
 #include "weights/model_file.h"

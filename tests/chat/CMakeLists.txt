@@ -4,3 +4,4 @@ target_compile_options(render_template PRIVATE -O0)
 set_target_properties(render_template PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 add_subdirectory(decisions)
+add_subdirectory(output)

@@ -12,11 +12,20 @@ HELLO = [{"role": "user", "content": "Hello"}]
 
 @pytest.fixture(scope="module", name="render")
 def render_fixture():
-    """Returns {"text", "ranges"} or {"error", "unsupported"}; with `model`, its hints too."""
+    """Returns {"text", "ranges"} or {"error", "unsupported"}; with `model`, its hints too.
+
+    With `options`, the conversation is adapted to the template as a server's is.
+    """
     with subprocess.Popen([PROGRAM], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
 
         def render(
-            template, messages=HELLO, tools=None, kwargs=None, add_generation_prompt=True, model=""
+            template,
+            messages=HELLO,
+            tools=None,
+            kwargs=None,
+            add_generation_prompt=True,
+            model="",
+            options=None,
         ):
             request = {
                 "template": template,
@@ -25,7 +34,7 @@ def render_fixture():
                 "kwargs": kwargs,
                 "add_generation_prompt": add_generation_prompt,
                 "model": str(model),
-            }
+            } | ({} if options is None else {"options": options})
             process.stdin.write(json.dumps(request).encode() + b"\n")
             process.stdin.flush()
             line = process.stdout.readline()

@@ -1,0 +1,80 @@
+#include "chat/chat_json.h"
+
+#include <nlohmann/json.hpp>
+
+#include "base/error.h"
+
+namespace cairn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// Checked before parsing, because the parser copies nested values recursively.
+bool nests_too_deep(std::string_view json) {
+  int nesting = 0;
+  bool in_string = false;
+  for (std::size_t at = 0; at < json.size() && nesting <= kMaxJsonNesting; ++at) {
+    const char c = json[at];
+    if (c == '"') {
+      in_string = !in_string;
+    } else if (in_string) {
+      at += c == '\\' ? 1 : 0;
+    } else {
+      nesting += (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0);
+    }
+  }
+  return nesting > kMaxJsonNesting;
+}
+
+}  // namespace
+
+Json parse_json_or_null(std::string_view text) {
+  return nests_too_deep(text) || !is_json(text) ? Json() : Json::parse(text);
+}
+
+Json parse_optional_object(std::string_view text, std::string_view what) {
+  Json value = text.empty() ? Json::object() : parse_json_or_null(text);
+  if (!value.is_object()) {
+    fail(ErrorCode::kInvalidArgument, "{} must be a JSON object at most {} levels deep", what,
+         kMaxJsonNesting);
+  }
+  return value;
+}
+
+bool is_json(std::string_view text) {
+  // The library takes a zero byte for the end of its input.
+  return text.find('\0') == std::string_view::npos && Json::accept(text);
+}
+
+Json lenient_arguments(std::string_view text) {
+  if (text.find_first_not_of(" \t\r\n") == std::string_view::npos) {
+    return Json::object();
+  }
+  Json parsed = parse_json_or_null(text);
+  if (!parsed.is_object()) {
+    parsed = {{"arguments", text}};
+  }
+  return parsed;
+}
+
+std::string spaced_json(const Json& value) {
+  std::string spaced;
+  bool in_string = false;
+  bool is_escaped = false;
+  for (const char c : value.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+    spaced += c;
+    if (!in_string && (c == ',' || c == ':')) {
+      spaced += ' ';
+    }
+    in_string = in_string != (c == '"' && !is_escaped);
+    is_escaped = c == '\\' && !is_escaped;
+  }
+  return spaced;
+}
+
+std::string escape_json(std::string_view text) {
+  const std::string quoted = Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
+  return quoted.substr(1, quoted.size() - 2);
+}
+
+}  // namespace cairn

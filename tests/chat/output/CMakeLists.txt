@@ -1,0 +1,1 @@
+cairn_tests(output cairn_chat)
