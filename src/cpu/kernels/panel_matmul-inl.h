@@ -28,6 +28,8 @@ namespace cairn::HWY_NAMESPACE {
 inline constexpr std::size_t kTilePanels = kTileRows / kLanes;
 inline constexpr std::size_t kPanelsAtOnce = 2;
 inline constexpr std::size_t kManyTokens = 12;
+// The most tokens whose sums stay in registers. One pass hides its arithmetic behind the reading.
+inline constexpr std::size_t kWidestPass = kLanes > 8 ? 8 : 4;
 inline constexpr std::size_t kPrefetchBytes = 2048;
 
 // The strips of a type whose codes are used as they are stored.
@@ -152,10 +154,15 @@ class PanelMatmul {
     const std::size_t blocks = tile.columns / Arithmetic::kColumns;
     const auto* panel = reinterpret_cast<const std::uint8_t*>(tile.weights);
     for (std::size_t row = 0; row < tile.rows; row += kLanes, panel += blocks * kBlockBytes) {
-      for (std::size_t token = 0; token < tile.tokens; token += 4) {
+      for (std::size_t token = 0; token < tile.tokens;) {
         const std::size_t left = tile.tokens - token;
-        const auto add = left == 1 ? add_panel<1> : left == 2 ? add_panel<2> : add_panel<4>;
+        const bool wide = left + kSpareTokens >= kWidestPass;
+        const auto add = wide        ? add_panel<kWidestPass>
+                         : left == 1 ? add_panel<1>
+                         : left == 2 ? add_panel<2>
+                                     : add_panel<4>;
         add(panel, blocks, tile.chunks + token, tile.tokens, tile.output + token * kTileRows + row);
+        token += wide ? kWidestPass : 4;
       }
     }
   }
