@@ -13,7 +13,7 @@ constexpr std::size_t kLeastGuess = 128;
 // Paths and dates change inside system prompts, which every conversation reads, so those get more
 // checkpoints than their length calls for.
 constexpr std::size_t kSystemCheckpoints = 16;
-constexpr std::size_t kLeastSystemSpacing = 256;
+constexpr std::size_t kLeastSystemSpacing = 1024;
 
 }  // namespace
 

@@ -92,9 +92,9 @@ TEST_F(PrefixReuseTest, RollingCheckpointsCoverPromptsAndAnswers) {
 
 TEST_F(PrefixReuseTest, ASystemPromptGetsCheckpointsOfItsOwn) {
   start({});
-  ask(text("sssssssspsqqqqqq"), {.hints = {.boundary = 1000}});
-  EXPECT_EQ(scheduler->status().prefix.checkpoint_entries, 3);
-  EXPECT_EQ(ask(text("ssssssssxs")).cached_tokens, 768);
+  ask(std::string(2500, 's') + std::string(1000, 'q'), {.hints = {.boundary = 2500}});
+  EXPECT_EQ(scheduler->status().prefix.checkpoint_entries, 2);
+  EXPECT_EQ(ask(std::string(2300, 's') + text("x")).cached_tokens, 2048);
 }
 
 TEST_F(PrefixReuseTest, SaltsAndBypassesShareNothing) {
