@@ -96,7 +96,7 @@ def test_a_calibration_scales_the_probabilities(decide, tmp_path):
     path = tmp_path / "calibration.json"
     path.write_text(json.dumps({"format": "cairn-calibration", "version": 1, "temperature": 2.5}))
     result = decide.results(jsonl(ROWS[:1]), "--calibration", path)[0]
-    assert result["calibration"] == {"method": "temperature", "temperature": 2.5}
+    assert result["calibration"] == {"method": "temperature_scaling", "temperature": 2.5}
     assert result["probabilities"] == softmax(result["option_logits"], 2.5)
 
 

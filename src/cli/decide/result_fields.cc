@@ -28,7 +28,8 @@ Json answer_fields(const DecideOptions& options, const InputRow& row,
   result["probability_status"] = calibration ? "temperature-scaled softmax over the options"
                                              : "uncalibrated softmax over the options";
   if (calibration) {
-    result["calibration"] = {{"method", "temperature"}, {"temperature", calibration->temperature}};
+    result["calibration"] = {{"method", kCalibrationMethod},
+                             {"temperature", calibration->temperature}};
   }
   result["stabilize_order"] = options.decision.orders;
   result["input_tokens"] = encoded.branches.front().tokens.size();
