@@ -1,6 +1,7 @@
-foreach(program read_rate prefix_lookup)
+foreach(program read_rate prefix_lookup loop_alarms)
   add_executable(${program} ${program}.cc)
   set_target_properties(${program} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bench)
 endforeach()
 target_link_libraries(read_rate PRIVATE cairn_base)
 target_link_libraries(prefix_lookup PRIVATE cairn_prefix)
+target_link_libraries(loop_alarms PRIVATE cairn_engine)
