@@ -57,9 +57,10 @@ void count_alarms(const char* model, std::span<char*> paths) {
       rest = rest.subspan(output.size());
     }
   }
-  fmt::print("{} outputs; alarms: {} as reasoning, {} as answers; {:.2f} microseconds a token\n",
-             outputs, reasoning.alarms, visible.alarms,
-             reasoning.time.count() / static_cast<double>(std::max<std::size_t>(reasoning.tokens, 1)));
+  fmt::print(
+      "{} outputs; alarms: {} as reasoning, {} as answers; {:.2f} microseconds a token\n", outputs,
+      reasoning.alarms, visible.alarms,
+      reasoning.time.count() / static_cast<double>(std::max<std::size_t>(reasoning.tokens, 1)));
 }
 
 }  // namespace

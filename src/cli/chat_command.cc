@@ -17,6 +17,7 @@
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/cache_miss.h"
+#include "server/reasoning_fields.h"
 #include "text/utf8.h"
 
 namespace cairn {
@@ -68,14 +69,16 @@ class TerminalChat {
   void answer(const std::string& text) {
     std::vector<Message> messages = messages_;
     messages.push_back({Role::kUser, {{repair_utf8(text)}}});
-    ChatPrompt prompt = prompter_.prepare({messages}).prompt;
-    messages.push_back({Role::kAssistant, {{print_answer(std::move(prompt))}}});
+    PreparedChat chat = prompter_.prepare({messages});
+    messages.push_back({Role::kAssistant, {{print_answer(std::move(chat))}}});
     messages_ = std::move(messages);
   }
 
  private:
-  std::string print_answer(ChatPrompt prompt) const {
+  std::string print_answer(PreparedChat chat) const {
     Request request = defaults_;
+    follow_chat_output(prompter_, chat, request);
+    ChatPrompt& prompt = chat.prompt;
     request.prompt = std::move(prompt.tokens);
     request.cache.hints = std::move(prompt.hints);
     StopSignal interrupt({SIGINT});
@@ -92,6 +95,9 @@ class TerminalChat {
     std::fflush(stdout);
     if (part.stop == StopReason::kContextFull) {
       spdlog::warn("the answer was cut at the end of the context; raise -c");
+    }
+    if (part.stop == StopReason::kLoop) {
+      spdlog::warn("the answer was cut because it went round in a loop");
     }
     if (part.stop && options_->show_timings) {
       log_timings(part.timings, prompt.messages);

@@ -8,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "cli/foreign_flags.h"
+#include "cli/reasoning_flags.h"
 #include "cli/text_file.h"
 #include "server/json_fields.h"
 #include "text/sampler.h"
@@ -151,6 +152,7 @@ void add_generation_flags(Flags& flags, GenerationOptions& options) {
   add_template_flags(flags, options.chat);
   add_sampling_flags(flags, options);
   add_foreign_generation_flags(flags);
+  add_reasoning_flags(flags, options);
 }
 
 }  // namespace cairn

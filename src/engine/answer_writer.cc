@@ -45,6 +45,9 @@ Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> 
     stop_ = StopReason::kEndToken;
   } else if (was_reasoning == tracker_.is_reasoning()) {
     guard(token, piece, was_reasoning);
+  } else {
+    // It may have seen the start of the opening tag.
+    visible_watch_ = LoopWatch(options_.guard, LoopWatch::Region::kVisible);
   }
   part.loop = loop_;
   return token;

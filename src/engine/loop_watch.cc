@@ -27,8 +27,10 @@ double share(std::size_t part, std::size_t whole) {
   return static_cast<double>(part) / static_cast<double>(whole);
 }
 
+// Rows that all differ in one cell are a table, however wide, so most periods must match exactly.
 std::size_t mismatches_allowed(std::size_t period, std::size_t compared) {
-  return compared / (period <= 8 ? 200 : period <= 64 ? 100 : 50);
+  const std::size_t tokens_each = period <= 8 ? 200 : period <= 64 ? 100 : 50;
+  return compared / std::max(tokens_each, 2 * period);
 }
 
 std::optional<Loop> find_periodic_tail(Tokens window, const LoopGuardOptions& options) {

@@ -7,6 +7,7 @@
 #include "server/answer_fields.h"
 #include "server/chat_request.h"
 #include "server/completion.h"
+#include "server/reasoning_fields.h"
 #include "server/request_fields.h"
 #include "server/service.h"
 #include "server/status_fields.h"
@@ -81,6 +82,8 @@ class LlamaWording final : public Wording {
     body["stop_type"] = stop_type(*answer.stop);
     body["stopping_word"] = answer.stop_string;
     body["truncated"] = answer.stop == StopReason::kContextFull;
+    add_reasoning_counts(answer.timings, body);
+    add_loop_report(answer, service_->tokenizer, body);
     body["has_new_line"] = has_new_line_;
     body["model"] = service_->model_name;
     body["prompt"] = spell(prompt_, service_->tokenizer);
@@ -103,6 +106,7 @@ RouteResponse complete_prompt(const Service& service, const RouteRequest& http) 
   const JsonFields fields(body);
   Request request = read_request(fields, service.defaults, service.tokenizer);
   request.prompt = read_tokens(fields, "prompt", service.tokenizer);
+  read_reasoning_tags(fields, service.tokenizer, request);
   const auto wording = std::make_shared<LlamaWording>(service, fields, request);
   return complete(service, std::move(request), http, fields.boolean("stream", false), wording);
 }
@@ -193,6 +197,7 @@ void add_llama_routes(const Service& service, std::vector<Route>& routes) {
   add("GET", "/status", report_status);
   add("GET", "/health", report_health);
   add("GET", "/v1/health", report_health);
+  add_control_routes(*service.live, routes);
 }
 
 }  // namespace cairn

@@ -10,6 +10,7 @@
 #include "server/answer_fields.h"
 #include "server/chat_request.h"
 #include "server/completion.h"
+#include "server/reasoning_fields.h"
 #include "server/request_fields.h"
 #include "server/service.h"
 #include "text/utf8.h"
@@ -56,6 +57,7 @@ class OpenAiWording : public Wording {
   std::string whole(const Answer& answer) override {
     Json body = envelope(names_.object, choice(answer, false));
     body["usage"] = usage_json(answer.timings);
+    add_loop_report(answer, tokenizer(), body);
     body["timings"] = timings_json(answer.timings, messages());
     return json_text(body);
   }
@@ -80,11 +82,17 @@ class OpenAiWording : public Wording {
         last["choices"].clear();
         last["usage"] = usage_json(part.timings);
       }
+      add_loop_report(part, tokenizer(), last);
       last["timings"] = timings_json(part.timings, messages());
       events.push_back({json_text(last)});
       events.push_back({"[DONE]"});
     }
     return events;
+  }
+
+  // Until the response has gone out.
+  void list_as_live(std::shared_ptr<ReasoningControl> control) {
+    listing_ = service_->live->add(id_, std::move(control));
   }
 
  protected:
@@ -113,6 +121,7 @@ class OpenAiWording : public Wording {
   const Service* service_;
   Names names_;
   std::string id_;
+  LiveCompletions::Listing listing_;
   std::time_t created_ = std::time(nullptr);
   bool include_usage_;
   bool timings_per_token_;
@@ -198,11 +207,14 @@ RouteResponse complete_chat(const Service& service, const RouteRequest& http) {
   if (fields.boolean("logprobs", top > 0)) {
     request.top_logprobs = static_cast<std::size_t>(top);
   }
-  ChatPrompt prompt = service.chat.prepare(read_chat_request(fields)).prompt;
-  request.prompt = std::move(prompt.tokens);
-  request.cache.hints = std::move(prompt.hints);
-  return complete(service, std::move(request), http, fields.boolean("stream", false),
-                  std::make_shared<ChatWording>(service, fields, std::move(prompt.messages)));
+  PreparedChat chat = service.chat.prepare(read_chat_request(fields));
+  follow_chat_output(service.chat, chat, request);
+  request.prompt = std::move(chat.prompt.tokens);
+  request.cache.hints = std::move(chat.prompt.hints);
+  const auto wording =
+      std::make_shared<ChatWording>(service, fields, std::move(chat.prompt.messages));
+  wording->list_as_live(request.reasoning.control);
+  return complete(service, std::move(request), http, fields.boolean("stream", false), wording);
 }
 
 RouteResponse complete_text(const Service& service, const RouteRequest& http) {
@@ -213,6 +225,7 @@ RouteResponse complete_text(const Service& service, const RouteRequest& http) {
     request.top_logprobs = static_cast<std::size_t>(*top);
   }
   request.prompt = read_tokens(fields, "prompt", service.tokenizer);
+  read_reasoning_tags(fields, service.tokenizer, request);
   return complete(service, std::move(request), http, fields.boolean("stream", false),
                   std::make_shared<TextWording>(service, fields));
 }

@@ -54,15 +54,12 @@ ReasoningStart find_start(const Request& request, const Tokenizer& tokenizer) {
                                          : ReasoningStart::kMayReason;
 }
 
-void refuse_fields_that_need_tags(const JsonFields& fields) {
-  const auto refuse = [](std::string_view name) {
-    fail(ErrorCode::kInvalidArgument,
-         "'{}' needs 'reasoning_budget_end_tag', since a bare prompt has no template to name it",
-         name);
-  };
+void refuse_budget(const JsonFields& fields) {
   for (const char* name : kBudgetNames) {
     if (fields.integer(name, -1).value_or(-1) >= 0) {
-      refuse(name);
+      fail(ErrorCode::kInvalidArgument,
+           "'{}' needs 'reasoning_budget_end_tag', since a bare prompt has no template to name it",
+           name);
     }
   }
 }
@@ -83,6 +80,19 @@ void read_reasoning_fields(const JsonFields& fields, ReasoningOptions& options) 
   }
 }
 
+void follow_chat_output(const ChatPrompter& prompter, const PreparedChat& chat, Request& request) {
+  const OutputFormat& output = chat.output;
+  ReasoningOptions& options = request.reasoning;
+  options.open_tag = output.reasoning.open;
+  options.close_tag = output.reasoning.close;
+  options.start = output.start == OutputStart::kMayReason     ? ReasoningStart::kMayReason
+                  : output.start == OutputStart::kInReasoning ? ReasoningStart::kInReasoning
+                                                              : ReasoningStart::kInAnswer;
+  options.is_expected = prompter.source().find(options.open_tag) != std::string::npos ||
+                        prompter.source().find(options.close_tag) != std::string::npos;
+  request.shown_tokens = chat.shown_tokens;
+}
+
 void read_reasoning_tags(const JsonFields& fields, const Tokenizer& tokenizer, Request& request) {
   ReasoningOptions& options = request.reasoning;
   options.open_tag = read_tag(fields, "reasoning_budget_start_tag");
@@ -90,7 +100,7 @@ void read_reasoning_tags(const JsonFields& fields, const Tokenizer& tokenizer, R
   if (options.has_tags()) {
     options.start = find_start(request, tokenizer);
   } else {
-    refuse_fields_that_need_tags(fields);
+    refuse_budget(fields);
   }
 }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "chat/chat_prompter.h"
 #include "engine/request.h"
 #include "server/json_fields.h"
 #include "text/tokenizer.h"
@@ -9,6 +10,9 @@ namespace cairn {
 // The budget, its message, the loop guard's fields and reasoning_control. read_request() calls it.
 // Throws kInvalidArgument.
 void read_reasoning_fields(const JsonFields& fields, ReasoningOptions& options);
+
+// For a chat: has the engine see the reasoning and the control tokens as the output parser will.
+void follow_chat_output(const ChatPrompter& prompter, const PreparedChat& chat, Request& request);
 
 // For a route that takes a bare prompt, where the client names the tags. Call it once the request
 // has its prompt. Throws kInvalidArgument if a field needs tags and there are none.

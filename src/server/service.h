@@ -1,12 +1,14 @@
 #pragma once
 
 #include <ctime>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "chat/chat_prompter.h"
 #include "engine/engine.h"
 #include "program/program.h"
+#include "server/live_completions.h"
 #include "server/route.h"
 #include "text/tokenizer.h"
 #include "weights/model_file.h"
@@ -23,6 +25,7 @@ struct Service {
   std::string model_name;
   Request defaults;  // For the fields that a request leaves out.
   std::time_t started = std::time(nullptr);
+  std::shared_ptr<LiveCompletions> live = std::make_shared<LiveCompletions>();
 };
 
 inline constexpr const char* kBuildName = "cairn-" CAIRN_VERSION;

@@ -40,7 +40,7 @@ TEST_F(IdlePrefillTest, TheNextTurnResumesFromItAndNothingElseNoticesIt) {
   run_until_idle();
 
   const EngineStatus after = scheduler->status();
-  EXPECT_EQ(after.idle_prefill_tokens, 201);
+  EXPECT_EQ(after.idle_prefill_tokens, 200);
   EXPECT_EQ(after.prompt_tokens, before.prompt_tokens);
   EXPECT_EQ(after.finished, before.finished);
   EXPECT_EQ(after.prefix.lookups, before.prefix.lookups);

@@ -69,7 +69,9 @@ TEST(LoopWatchTest, ALongParagraphIsALoopInReasoningFromItsThirdCopy) {
 
 TEST(LoopWatchTest, RowsThatDifferInOneCellAreNoLoop) {
   for (const int width : {12, 40, 60, 100, 200}) {
-    const auto table = [=](int index) { return 100 + (index % width == 5 ? index : index % width); };
+    const auto table = [=](int index) {
+      return 100 + (index % width == 5 ? index : index % width);
+    };
     EXPECT_EQ(watch(kReasoning, table).tokens, 0) << width;
     EXPECT_EQ(watch(kVisible, table).tokens, 0) << width;
   }
@@ -78,7 +80,8 @@ TEST(LoopWatchTest, RowsThatDifferInOneCellAreNoLoop) {
 TEST(LoopWatchTest, AFewTokensInAnyOrderAreALoopUnlessTheyAreNumbers) {
   std::mt19937 random(1);
   const auto babble = [&](int first, int kinds) {
-    return watch(kVisible, [&](int /*index*/) { return first + static_cast<int>(random() % kinds); });
+    return watch(kVisible,
+                 [&](int /*index*/) { return first + static_cast<int>(random() % kinds); });
   };
   const Alarm alarm = babble(100, 6);
   EXPECT_EQ(alarm.tokens, 1024);
