@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "base/error.h"
+#include "text/grammar/matcher.h"
 #include "text/sampler_chain.h"
 
 namespace cairn {
@@ -23,7 +24,9 @@ Sampler::Sampler(const Tokenizer& tokenizer, const SamplingOptions& options,
                  std::span<const Token> prompt, std::size_t longest_sequence)
     : tokenizer_(&tokenizer),
       chain_(make_sampler_chain(tokenizer, options, longest_sequence)),
-      grammar_(make_grammar_sampler(tokenizer, options.grammar)),
+      grammar_(options.grammar.empty()
+                   ? nullptr
+                   : std::make_unique<GrammarMatcher>(options.grammar, tokenizer)),
       candidates_needed_(candidates_needed(options)),
       penalised_history_(penalised_history(options, longest_sequence)),
       is_adjusted_(tokenizer.size()) {
@@ -46,24 +49,16 @@ Sampler::Sampler(const Tokenizer& tokenizer, const SamplingOptions& options,
   }
 }
 
+Sampler::Sampler(Sampler&&) noexcept = default;
+Sampler& Sampler::operator=(Sampler&&) noexcept = default;
+Sampler::~Sampler() = default;
+
 Token Sampler::sample(std::span<const float> logits) {
   ensure(logits.size() == tokenizer_->size(), "there is a logit for each token");
-  if (candidates_needed_ > 0) {
-    list_likely(logits);
-  } else {
-    list_all(logits);
-  }
-  Token token = draw();
-  // Checking one token against a grammar is cheap, and checking them all is not.
+  Token token = draw_from(logits);
+  // As in llama.cpp, the grammar judges the whole vocabulary only if it refuses the first choice.
   if (!grammar_allows(token)) {
-    list_all(logits);
-    if (grammar_held_) {
-      std::erase_if(candidates_, [&](const llama_token_data& each) { return is_end(each.id); });
-    } else {
-      llama_token_data_array all = as_array(candidates_);
-      llama_sampler_apply(grammar_.get(), &all);
-    }
-    token = draw();
+    token = draw_from(allowed_logits(logits));
   }
   accept(token);
   return token;
@@ -83,11 +78,19 @@ bool Sampler::is_end(Token token) const {
 }
 
 void Sampler::accept(Token token) {
-  // libllama aborts when a grammar is given an end token too early, so it never gets one.
-  if (grammar_ && !grammar_held_ && !is_end(token)) {
-    llama_sampler_accept(grammar_.get(), token);
+  if (grammar_ && !grammar_held_) {
+    grammar_->accept(token);
   }
   remember(token);
+}
+
+Token Sampler::draw_from(std::span<const float> logits) {
+  if (candidates_needed_ > 0) {
+    list_likely(logits);
+  } else {
+    list_all(logits);
+  }
+  return draw();
 }
 
 void Sampler::list_all(std::span<const float> logits) {
@@ -131,14 +134,19 @@ Token Sampler::draw() {
   return array.data[array.selected].id;
 }
 
-bool Sampler::grammar_allows(Token token) const {
-  if (!grammar_ || (grammar_held_ && !is_end(token))) {
-    return true;
+bool Sampler::grammar_allows(Token token) {
+  return !grammar_ || (grammar_held_ && !is_end(token)) || grammar_->allows(token);
+}
+
+std::vector<float> Sampler::allowed_logits(std::span<const float> logits) {
+  if (!grammar_held_) {
+    return grammar_->mask(logits);
   }
-  llama_token_data only{token, 0, 0};
-  llama_token_data_array array = as_array({&only, 1});
-  llama_sampler_apply(grammar_.get(), &array);
-  return only.logit != kBanned;
+  std::vector<float> allowed(logits.begin(), logits.end());
+  for (const Token token : tokenizer_->end_tokens()) {
+    allowed[static_cast<std::size_t>(token)] = kBanned;
+  }
+  return allowed;
 }
 
 void Sampler::remember(Token token) {

@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <map>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,8 @@
 #include "text/tokenizer.h"
 
 namespace cairn {
+
+class GrammarMatcher;
 
 // Chooses the tokens of one answer. The tokenizer must outlive it; one thread at a time may call
 // it.
@@ -23,9 +26,12 @@ class Sampler {
   // Prompt and answer together never exceed `longest_sequence`. Throws kInvalidArgument.
   Sampler(const Tokenizer& tokenizer, const SamplingOptions& options, std::span<const Token> prompt,
           std::size_t longest_sequence);
+  Sampler(Sampler&&) noexcept;
+  Sampler& operator=(Sampler&&) noexcept;
+  ~Sampler();
 
-  // Chooses the next token and remembers it. Throws kInvalidArgument if the options leave none,
-  // and kBadModel if the logits are not numbers.
+  // Chooses the next token and remembers it. Throws kInvalidArgument if the options leave none
+  // or the grammar exceeds its limits, and kBadModel if the logits are not numbers.
   Token sample(std::span<const float> logits);
   // Remembers a token that the caller chose, as if it had been sampled. Throws kInvalidArgument
   // if a grammar that is not held forbids it.
@@ -37,11 +43,13 @@ class Sampler {
   void release_grammar() { grammar_held_ = false; }
 
  private:
+  Token draw_from(std::span<const float> logits);
   void list_all(std::span<const float> logits);
   void list_likely(std::span<const float> logits);
   llama_token_data candidate(Token token, float logit) const;
   Token draw();
-  bool grammar_allows(Token token) const;
+  bool grammar_allows(Token token);
+  std::vector<float> allowed_logits(std::span<const float> logits);
   bool is_end(Token token) const;
   void accept(Token token);
   void remember(Token token);
@@ -49,7 +57,7 @@ class Sampler {
 
   const Tokenizer* tokenizer_;
   llama_sampler_ptr chain_;
-  llama_sampler_ptr grammar_;
+  std::unique_ptr<GrammarMatcher> grammar_;  // Null without a grammar.
   bool grammar_held_ = false;
   std::size_t candidates_needed_;
   std::size_t penalised_history_;

@@ -4,7 +4,6 @@
 #include <utility>
 
 #include "base/error.h"
-#include "text/grammar_check.h"
 
 namespace cairn {
 namespace {
@@ -131,21 +130,6 @@ llama_sampler_ptr make_sampler_chain(const Tokenizer& tokenizer, const SamplingO
           ? make_stage(SamplerStage::kAdaptiveP, tokenizer, options, longest_sequence)
           : llama_sampler_init_dist(options.seed));
   return chain;
-}
-
-llama_sampler_ptr make_grammar_sampler(const Tokenizer& tokenizer, const std::string& grammar) {
-  if (grammar.empty()) {
-    return nullptr;
-  }
-  check_grammar(grammar);
-  llama_sampler_ptr sampler(
-      llama_sampler_init_grammar(tokenizer.vocabulary(), grammar.c_str(), "root"));
-  if (!sampler) {
-    fail(ErrorCode::kInvalidArgument,
-         "the grammar is not valid GBNF; it needs a root rule, a definition of each rule that it "
-         "uses, and no left recursion");
-  }
-  return sampler;
 }
 
 std::size_t penalised_history(const SamplingOptions& options, std::size_t longest_sequence) {

@@ -14,9 +14,6 @@ namespace cairn {
 llama_sampler_ptr make_sampler_chain(const Tokenizer& tokenizer, const SamplingOptions& options,
                                      std::size_t longest_sequence);
 
-// Null for an empty grammar. Throws kInvalidArgument.
-llama_sampler_ptr make_grammar_sampler(const Tokenizer& tokenizer, const std::string& grammar);
-
 // How many of the last tokens the chain penalises.
 std::size_t penalised_history(const SamplingOptions& options, std::size_t longest_sequence);
 

@@ -7,8 +7,10 @@
 #include <array>
 #include <cmath>
 #include <ranges>
+#include <utility>
 
 #include "base/error.h"
+#include "text/grammar/json_schema.h"
 
 namespace cairn {
 namespace {
@@ -101,6 +103,18 @@ constexpr auto kStages = std::to_array<StageSpelling>({
 }
 
 }  // namespace
+
+void SamplingOptions::set_grammar(std::string gbnf) {
+  grammar = std::move(gbnf);
+  unenforced_keywords.clear();
+}
+
+void SamplingOptions::set_json_schema(const nlohmann::ordered_json& schema) {
+  // Models put a blank line after their reasoning, and some vocabularies a space before a word.
+  std::string gbnf = R"(root ::= [ \n]{0,2} json)";
+  unenforced_keywords = append_schema_rules(gbnf, "json", schema);
+  grammar = std::move(gbnf);
+}
 
 double SamplingField::get(const SamplingOptions& options) const {
   return std::visit([&](auto field) { return static_cast<double>(options.*field); }, member);

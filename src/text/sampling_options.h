@@ -1,5 +1,7 @@
 #pragma once
 
+#include <nlohmann/json_fwd.hpp>
+
 #include <cstdint>
 #include <span>
 #include <string>
@@ -63,6 +65,12 @@ struct SamplingOptions {
   std::vector<ScoredToken> logit_bias;  // Negative infinity bans a token.
   bool ignore_eos = false;              // Bans the tokens that end an answer.
   std::string grammar;                  // GBNF; empty: none.
+  // Where the grammar stands for a JSON Schema: pointers to the keywords that it does not enforce.
+  std::vector<std::string> unenforced_keywords;
+
+  // Each replaces the grammar. The second throws kInvalidArgument.
+  void set_grammar(std::string gbnf);
+  void set_json_schema(const nlohmann::ordered_json& schema);
 };
 
 // One numeric option as requests, flags and model files name it.

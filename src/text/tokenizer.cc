@@ -8,6 +8,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/grammar/token_trie.h"
 #include "text/utf8.h"
 #include "text/vocabulary.h"
 
@@ -88,10 +89,16 @@ void tokenize(const llama_vocab* vocabulary, std::string_view text, std::vector<
 
 }  // namespace
 
+struct Tokenizer::LazyTrie {
+  std::mutex mutex;
+  std::optional<TokenTrie> value;
+};
+
 Tokenizer::Tokenizer(const Metadata& metadata)
     : model_(load_vocabulary(metadata)),
       vocabulary_(llama_model_get_vocab(model_.get())),
-      size_(static_cast<std::size_t>(llama_vocab_n_tokens(vocabulary_))) {
+      size_(static_cast<std::size_t>(llama_vocab_n_tokens(vocabulary_))),
+      trie_(std::make_shared<LazyTrie>()) {
   for (Token token = 0; std::cmp_less(token, size_); ++token) {
     if (llama_vocab_is_eog(vocabulary_, token)) {
       end_tokens_.push_back(token);
@@ -245,6 +252,11 @@ std::optional<Token> Tokenizer::added_eos() const {
   const Token eos = llama_vocab_eos(vocabulary_);
   const bool wanted = llama_vocab_get_add_eos(vocabulary_) && eos != LLAMA_TOKEN_NULL;
   return wanted ? std::optional(eos) : std::nullopt;
+}
+
+const TokenTrie& Tokenizer::trie() const {
+  const std::scoped_lock lock(trie_->mutex);
+  return trie_->value ? *trie_->value : trie_->value.emplace(*this);
 }
 
 std::string Tokenizer::text_of(Token token) const {

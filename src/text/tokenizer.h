@@ -19,6 +19,8 @@ struct llama_vocab;
 
 namespace cairn {
 
+class TokenTrie;
+
 // Whether control tokens, such as <|im_end|>, appear in decoded text.
 enum class ControlTokens { kHide, kShow };
 
@@ -59,8 +61,11 @@ class Tokenizer {
   std::optional<Token> added_eos() const;
 
   const llama_vocab* vocabulary() const { return vocabulary_; }
+  // For grammars. The first call builds it.
+  const TokenTrie& trie() const;
 
  private:
+  struct LazyTrie;
   struct Match {
     Token token = 0;
     std::size_t length = 0;  // 0: no match.
@@ -81,6 +86,7 @@ class Tokenizer {
   std::vector<Token> end_tokens_;
   std::map<std::string_view, Token> control_tokens_;
   std::bitset<256> control_first_bytes_;
+  std::shared_ptr<LazyTrie> trie_;
 };
 
 }  // namespace cairn

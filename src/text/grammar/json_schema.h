@@ -1,0 +1,28 @@
+#pragma once
+
+#include <nlohmann/json_fwd.hpp>
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace cairn {
+
+// Appends to `grammar` GBNF rules for the JSON values that `schema` allows, with no blanks before
+// or after them. The rule `name` (letters, digits and '-') matches the value, and every other new
+// rule's name begins with `name` and "--".
+//
+// `document` is what a local $ref points into, and `pointer` is the schema's place in it: "" for
+// the whole, "/properties/path" for one argument of a tool.
+//
+// Returns the JSON pointers, within `document`, of the keywords that the rules do not enforce.
+// Throws kInvalidArgument for a schema that is malformed, too large or that nothing satisfies, and
+// then leaves `grammar` as it was.
+std::vector<std::string> append_schema_rules(std::string& grammar, std::string_view name,
+                                             const nlohmann::ordered_json& document,
+                                             std::string_view pointer = "");
+
+// A GBNF literal, with its quotes, that matches `text`.
+std::string gbnf_literal(std::string_view text);
+
+}  // namespace cairn
