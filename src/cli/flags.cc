@@ -32,14 +32,6 @@ std::string long_name(const Flag& flag) {
   return *name;
 }
 
-void set_from(const std::string& source, const Flags::Setter& set, const std::string& value) {
-  try {
-    set(value);
-  } catch (const Error& error) {
-    fail(error.code(), "{}: {}", source, error.what());
-  }
-}
-
 // Shows every spelling of a flag, which CLI11 does not know.
 class HelpFormatter : public CLI::Formatter {
  public:
@@ -145,40 +137,87 @@ void Flags::exclude(const std::string& name, const std::vector<std::string>& oth
 
 const Flags::Entry* Flags::find(std::string_view name) const {
   for (const Entry& entry : entries_) {
-    if (std::ranges::count(split_list(entry.flag.names), name) > 0) {
+    // The first test is only the cheaper one.
+    const std::string& names = entry.flag.names;
+    if (names.find(name) != std::string::npos && std::ranges::count(split_list(names), name) > 0) {
       return &entry;
     }
   }
   return nullptr;
 }
 
-Flags::Uses Flags::with_variables(const Uses& typed) const {
-  Uses all = typed;
-  for (std::size_t i = 0; i < entries_.size(); ++i) {
-    for (const std::string& variable : split_list(entries_[i].flag.variable)) {
-      const char* value = std::getenv(variable.c_str());
-      if (all[i].empty() && value != nullptr && *value != '\0') {
-        all[i].push_back({variable, value});
+const Flags::Entry& Flags::entry_of(std::string_view name) const {
+  const Entry* entry = find(name);
+  ensure(entry != nullptr, "a setting names a flag that was added");
+  return *entry;
+}
+
+std::string Flags::long_name_of(std::string_view flag) const {
+  return long_name(entry_of(flag).flag);
+}
+
+std::optional<std::string> Flags::flag_for_key(std::string_view key) const {
+  const auto plain = [](std::string_view name) {
+    std::string word = lower_case(name.substr(std::min(name.find_first_not_of('-'), name.size())));
+    std::ranges::replace(word, '_', '-');
+    return word;
+  };
+  const std::string wanted = plain(key);
+  for (const Entry& entry : entries_) {
+    for (const std::string& name : split_list(entry.flag.names)) {
+      if (plain(name) == wanted) {
+        return name;
+      }
+    }
+    for (const std::string& variable : split_list(entry.flag.variable)) {
+      if (plain(variable) == wanted) {
+        return long_name(entry.flag);
       }
     }
   }
-  for (const auto& [one, other] : exclusions_) {
-    if (typed[one].empty() != typed[other].empty()) {
-      all[typed[one].empty() ? one : other].clear();
+  return std::nullopt;
+}
+
+Settings Flags::variables() const {
+  Settings settings;
+  for (const Entry& entry : entries_) {
+    for (const std::string& variable : split_list(entry.flag.variable)) {
+      const char* value = std::getenv(variable.c_str());
+      if (value != nullptr && *value != '\0') {
+        settings.push_back({long_name(entry.flag), value, variable});
+        break;
+      }
     }
   }
-  for (const auto& [one, other] : exclusions_) {
-    if (!all[one].empty() && !all[other].empty()) {
-      fail(ErrorCode::kInvalidArgument, "{} cannot be combined with {}; leave one out",
-           all[one].front().name, all[other].front().name);
+  return settings;
+}
+
+bool Flags::excludes(const Setting& one, const Setting& other) const {
+  const auto index_of = [this](const Setting& setting) {
+    return static_cast<std::size_t>(&entry_of(setting.flag) - entries_.data());
+  };
+  return std::ranges::count(exclusions_, std::pair(index_of(one), index_of(other))) > 0;
+}
+
+bool Flags::replaces(const Setting& stronger, const Setting& weaker) const {
+  return find(stronger.flag) == find(weaker.flag) || excludes(stronger, weaker) ||
+         excludes(weaker, stronger);
+}
+
+void Flags::refuse_conflicts(const Settings& layer) const {
+  for (const Setting& one : layer) {
+    for (const Setting& other : layer) {
+      if (excludes(one, other)) {
+        fail(ErrorCode::kInvalidArgument, "{} cannot be combined with {}; leave one out",
+             one.source, other.source);
+      }
     }
   }
-  return all;
 }
 
 // CLI11 cannot have both -c and -ctk, and rewrites values that look like lists. So every flag
 // reaches it as "--long-name N", where N is an index into `uses`.
-std::vector<std::string> Flags::normalise(Arguments arguments, std::vector<Use>& uses) const {
+std::vector<std::string> Flags::normalise(Arguments arguments, Settings& uses) const {
   std::vector<std::string> result;
   for (std::size_t i = 0; i < arguments.size(); ++i) {
     const std::string& argument = arguments[i];
@@ -211,7 +250,7 @@ std::vector<std::string> Flags::normalise(Arguments arguments, std::vector<Use>&
   return result;
 }
 
-bool Flags::parse(Arguments arguments) const {
+std::optional<Settings> Flags::read(Arguments arguments) const {
   CLI::App app(summary_, "cairn " + command_);
   const auto formatter = std::make_shared<HelpFormatter>();
   app.formatter(formatter);
@@ -235,7 +274,7 @@ bool Flags::parse(Arguments arguments) const {
     options.push_back(option);
   }
 
-  std::vector<Use> uses;
+  Settings uses;
   std::vector<std::string> reversed = normalise(arguments, uses);
   std::ranges::reverse(reversed);
   try {
@@ -243,29 +282,56 @@ bool Flags::parse(Arguments arguments) const {
   } catch (const CLI::CallForHelp&) {
     fmt::print("{}\n\nExamples:\n  {}\n", CLI::detail::trim_copy(app.help()),
                CLI::detail::join(examples_, "\n  "));
-    return false;
+    return std::nullopt;
   } catch (const CLI::ParseError& error) {
     fail(ErrorCode::kInvalidArgument, "{}; see 'cairn {} --help'", error.what(), command_);
   }
 
-  Uses typed(entries_.size());
+  Settings typed;
   for (std::size_t i = 0; i < entries_.size(); ++i) {
     const Entry& entry = entries_[i];
     for (const std::string& result : options[i]->results()) {
-      typed[i].push_back(entry.kind == Kind::kPositional ? Use{entry.flag.names, result}
-                                                         : uses.at(std::stoul(result)));
+      typed.push_back(entry.kind == Kind::kPositional ? Setting{entry.flag.names, result}
+                                                      : uses.at(std::stoul(result)));
     }
   }
-  const Uses all = with_variables(typed);
-  for (std::size_t i = 0; i < entries_.size(); ++i) {
-    for (const Use& use : all[i]) {
-      set_from(use.name, entries_[i].set, use.value);
-    }
+  return typed;
+}
+
+void Flags::set(const Setting& setting) const {
+  try {
+    entry_of(setting.flag).set(setting.value);
+  } catch (const Error& error) {
+    fail(error.code(), "{}: {}", setting.source, error.what());
+  }
+}
+
+Settings Flags::apply(std::vector<Settings> layers) const {
+  layers.push_back(variables());
+  Settings chosen;  // The weakest first, so that it is set first.
+  for (Settings& layer : layers) {
+    std::erase_if(layer, [&](const Setting& weaker) {
+      return std::ranges::any_of(chosen,
+                                 [&](const Setting& each) { return replaces(each, weaker); });
+    });
+    refuse_conflicts(layer);
+    chosen.insert(chosen.begin(), layer.begin(), layer.end());
+  }
+  for (const Setting& setting : chosen) {
+    set(setting);
   }
   for (const auto& finish : finishers_) {
     finish();
   }
-  return true;
+  return {chosen.begin() + std::ssize(layers.back()), chosen.end()};
+}
+
+bool Flags::parse(Arguments arguments) const {
+  const std::optional<Settings> typed = read(arguments);
+  if (typed) {
+    apply({*typed});
+  }
+  return typed.has_value();
 }
 
 }  // namespace cairn

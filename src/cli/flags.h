@@ -3,6 +3,7 @@
 #include <charconv>
 #include <functional>
 #include <limits>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -48,6 +49,14 @@ struct Flag {
   std::string help;           // Empty hides the flag from --help.
   std::string variable = {};  // Read when the flag is absent. Of "A,B", the first that is set.
 };
+
+// One use of a flag, from the command line, a variable or a file.
+struct Setting {
+  std::string flag;  // Any of its names, such as "-c".
+  std::string value;
+  std::string source = flag;  // What an error calls it.
+};
+using Settings = std::vector<Setting>;
 
 // One command's flags, in llama.cpp's spellings: several letters after one dash, underscores for
 // dashes, and values that start with a dash. Targets must outlive parse().
@@ -96,6 +105,18 @@ class Flags {
   // throws.
   [[nodiscard]] bool parse(Arguments arguments) const;
 
+  // The two halves of parse(). read() returns nothing when it has printed the help. apply() gives
+  // each flag the uses of the first layer that has any, or else its variable, and returns those
+  // that came from the layers. Where two flags set one thing, the earlier layer wins too.
+  std::optional<Settings> read(Arguments arguments) const;
+  Settings apply(std::vector<Settings> layers) const;
+  // Runs one flag's setter, and nothing else.
+  void set(const Setting& setting) const;
+
+  // The flag that has `key` as a name or a variable, in any letter case, with or without dashes.
+  std::optional<std::string> flag_for_key(std::string_view key) const;
+  std::string long_name_of(std::string_view flag) const;
+
  private:
   enum class Kind { kValue, kSwitch, kPositional };
   struct Entry {
@@ -106,19 +127,14 @@ class Flags {
     Setter set;
   };
 
-  // A flag as it was typed, or a variable.
-  struct Use {
-    std::string name;
-    std::string value;
-  };
-
-  // Of each entry, in order.
-  using Uses = std::vector<std::vector<Use>>;
-
   const Entry* find(std::string_view name) const;
   Entry& added(std::string_view name);
-  Uses with_variables(const Uses& typed) const;
-  std::vector<std::string> normalise(Arguments arguments, std::vector<Use>& uses) const;
+  const Entry& entry_of(std::string_view name) const;
+  Settings variables() const;
+  void refuse_conflicts(const Settings& layer) const;
+  bool replaces(const Setting& stronger, const Setting& weaker) const;
+  bool excludes(const Setting& one, const Setting& other) const;
+  std::vector<std::string> normalise(Arguments arguments, Settings& uses) const;
 
   std::string command_;
   std::string summary_;

@@ -114,8 +114,6 @@ void add_foreign_server_flags(Flags& flags) {
           {"--path", "LLAMA_ARG_STATIC_PATH", kValue, "serving files"},
           {"--api-prefix", "LLAMA_ARG_API_PREFIX", kValue, "a prefix for its routes"},
           {"--tools", "LLAMA_ARG_TOOLS", kValue, "built-in tools"},
-          {"--models-dir,--models-preset,--models-max",
-           "LLAMA_ARG_MODELS_DIR,LLAMA_ARG_MODELS_PRESET", kValue, "serving several models"},
           {"--ssl-key-file,--ssl-cert-file", "LLAMA_ARG_SSL_KEY_FILE,LLAMA_ARG_SSL_CERT_FILE",
            kValue, "TLS other than through a reverse proxy"}});
 }

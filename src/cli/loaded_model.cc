@@ -20,6 +20,14 @@ std::unique_ptr<Backend> load_backend(const ModelFile& file, const Program& prog
 
 }  // namespace
 
+EngineOptions plan_as_asked(const ModelOptions& options, const Program& program) {
+  return {.context = options.context > 0 ? options.context : program.trained_context,
+          .parallel = options.parallel,
+          .step_rows = std::min(options.batch, options.micro_batch),
+          .cache = options.cache,
+          .prefix = options.prefix};
+}
+
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
                           const Program& program) {
   if (!options.tail_group_id.empty() && options.tail_group_id != group_id(program)) {
@@ -27,11 +35,7 @@ EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
          "--kv-tail-tokens: there is no group '{}'; this model has one group, full or {}",
          options.tail_group_id, group_id(program));
   }
-  EngineOptions plan{.context = options.context > 0 ? options.context : program.trained_context,
-                     .parallel = options.parallel,
-                     .step_rows = std::min(options.batch, options.micro_batch),
-                     .cache = options.cache,
-                     .prefix = options.prefix};
+  EngineOptions plan = plan_as_asked(options, program);
   MemoryBudget(options, file, program).fit(plan);
   if (plan.context > program.trained_context && !options.rope.factor) {
     spdlog::warn("the model was trained on {} tokens of context; answers degrade beyond that",

@@ -12,6 +12,9 @@
 
 namespace cairn {
 
+// What the flags ask for, before anything is fitted to memory.
+EngineOptions plan_as_asked(const ModelOptions& options, const Program& program);
+
 // What the flags and the machine's total memory allow for this model; see MemoryBudget::fit. Throws
 // kOutOfMemory, and what CacheLayout does.
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,

@@ -29,6 +29,10 @@ std::size_t left_of(std::size_t budget, std::size_t spent) {
 
 }  // namespace
 
+std::size_t default_memory_budget() {
+  return usable_memory_bytes() / 5 * 4;
+}
+
 MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
                            const Program& program)
     : options_(&options),
@@ -37,7 +41,7 @@ MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
       weight_bytes_(cpu_weight_bytes(program, options.cpu)),
       vocabulary_bytes_(vocabulary_bytes(file.metadata())),
       cpu_{thread_count(options.cpu), options.cpu.instruction_set},
-      budget_(options.memory_budget.value_or(usable_memory_bytes() / 5 * 4)),
+      budget_(options.memory_budget.value_or(default_memory_budget())),
       // A model that outgrows the default budget may still run, so it is left to try.
       least_room_(options.memory_budget ? 0 : usable_memory_bytes() / 10) {}
 

@@ -18,6 +18,9 @@ struct MemoryPart {
   std::size_t bytes = 0;
 };
 
+// What stands for --memory-budget when it is not given.
+std::size_t default_memory_budget();
+
 // Divides --memory-budget. The cache gets what the other parts leave, and those are computed from
 // the model and the flags, so a restart chooses the same. It borrows its arguments.
 class MemoryBudget {

@@ -54,6 +54,12 @@ void shed_idle_memory(const ModelFile& file) {
   mallopt(M_ARENA_MAX, 2);
   mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
   mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
+#endif
+  return_freed_memory();
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
   malloc_trim(0);
 #endif
 }

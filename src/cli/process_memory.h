@@ -21,4 +21,7 @@ std::size_t process_bytes(std::size_t threads);
 // allocator from holding freed memory for each connection's thread.
 void shed_idle_memory(const ModelFile& file);
 
+// Returns to the system what the allocator holds of freed memory.
+void return_freed_memory();
+
 }  // namespace cairn

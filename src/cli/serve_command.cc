@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <csignal>
@@ -8,10 +9,12 @@
 
 #include "cli/commands.h"
 #include "cli/foreign_flags.h"
+#include "cli/model_catalogue.h"
 #include "cli/served_model.h"
 #include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/http_server.h"
+#include "server/router.h"
 #include "server/trace_recorder.h"
 
 namespace cairn {
@@ -21,6 +24,7 @@ namespace {
 struct ServeOptions {
   HttpOptions http;
   std::optional<std::string> trace_path;
+  RouterOptions router;
 };
 
 // A key that was meant but is blank, as from an unset shell variable, must not open the server.
@@ -59,17 +63,18 @@ bool is_loopback(const std::string& host) {
   return host.starts_with("127.") || host == "::1" || host == "localhost";
 }
 
-void print_what_to_try(const std::string& name, const std::string& url, bool needs_key,
-                       bool has_disk_tier) {
+// `model_field` is what a request needs to choose a model, if it has to.
+void print_what_to_try(const std::string& name, const std::string& model_field,
+                       const std::string& url, bool needs_key, bool has_disk_tier) {
   fmt::print(R"(Serving {0} at {1}
 
 Try:
   curl {1}/v1/chat/completions{2} \
-    -d '{{"messages": [{{"role": "user", "content": "What is a cairn?"}}], "max_tokens": 100}}'
+    -d '{{{3}"messages": [{{"role": "user", "content": "What is a cairn?"}}], "max_tokens": 100}}'
 
 or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
 )",
-             name, url, needs_key ? " -H 'Authorization: Bearer KEY'" : "");
+             name, url, needs_key ? " -H 'Authorization: Bearer KEY'" : "", model_field);
   if (!has_disk_tier) {
     fmt::print("To reuse prompts after a restart, add --cache-disk 20G. It stores them on disk.\n");
   }
@@ -83,12 +88,16 @@ void run_serve(Arguments arguments) {
   ServedModelOptions model_options;
   Flags flags("serve", "Serve a model through OpenAI's and llama-server's HTTP APIs.",
               {"cairn serve", "cairn serve -m model.gguf -c 8192 --port 9000",
-               "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret"});
+               "cairn serve -hf unsloth/Qwen3.5-0.8B-GGUF:Q4_K_M --host 0.0.0.0 --api-key secret",
+               "cairn serve --models-preset models.ini --models-max 2"});
   add_server_flags(flags, options);
   add_served_model_flags(flags, model_options);
-  if (!flags.parse(arguments)) {
+  add_router_flags(flags, options.router);
+  const std::optional<Settings> command_line = flags.read(arguments);
+  if (!command_line) {
     return;
   }
+  flags.apply({*command_line});
 
   std::optional<TraceRecorder> recorder;
   if (options.trace_path) {
@@ -100,19 +109,33 @@ void run_serve(Arguments arguments) {
     spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.http.host);
   }
 
-  const ServedModel model(model_options);
-  std::vector<Route> routes = model.routes();
-  if (recorder) {
-    recorder->wrap(routes);
-  }
+  const WrapRoutes wrap = [&](std::vector<Route>& routes) {
+    if (recorder) {
+      recorder->wrap(routes);
+    }
+  };
+  const auto serve = [&](std::vector<Route> routes, const std::string& name,
+                         const std::string& model_field) {
+    StopSignal stop({SIGINT, SIGTERM});
+    const std::string url = server.url();
+    server.serve(std::move(routes), [&] {
+      print_what_to_try(name, model_field, url, needs_key, model_options.disk.has_tier());
+      stop.wait();
+      spdlog::info("stopping");
+    });
+  };
 
-  StopSignal stop({SIGINT, SIGTERM});
-  const std::string url = server.url();
-  server.serve(std::move(routes), [&] {
-    print_what_to_try(model.service().model_name, url, needs_key, model_options.disk.has_tier());
-    stop.wait();
-    spdlog::info("stopping");
-  });
+  if (options.router.is_on()) {
+    Router router([&] { return read_catalogue(options.router, flags, *command_line, wrap); },
+                  {options.router.most_models, bytes_for_models(model_options.model.memory_budget)},
+                  options.router.autoload);
+    serve(router.routes(), fmt::to_string(router.names()), R"("model": "NAME", )");
+  } else {
+    const ServedModel model(model_options);
+    std::vector<Route> routes = model.routes();
+    wrap(routes);
+    serve(std::move(routes), model.service().model_name, "");
+  }
 }
 
 }  // namespace cairn

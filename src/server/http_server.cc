@@ -50,15 +50,6 @@ class ThreadPerConnection final : public httplib::TaskQueue {
   std::list<std::future<void>> connections_;
 };
 
-bool has_path(const Route& route, std::string_view path) {
-  if (!route.path.ends_with('*')) {
-    return route.path == path;
-  }
-  const std::size_t fixed = route.path.size() - 1;
-  return path.size() > fixed && path.starts_with(std::string_view(route.path).substr(0, fixed)) &&
-         path.find('/', fixed) == std::string_view::npos;
-}
-
 // httplib's own parameters include what it makes of a body that is labelled as a form.
 NamedValues query_of(const httplib::Request& request) {
   httplib::Params parameters;

@@ -64,4 +64,9 @@ struct Route {
   bool skips_queue = false;
 };
 
+// As a route's path, it takes every request that no earlier route does, with the path as argument.
+inline constexpr const char* kEveryPath = "*";
+
+bool has_path(const Route& route, std::string_view path);
+
 }  // namespace cairn

@@ -147,6 +147,15 @@ std::string model_names(std::span<const ListedFile> files) {
 
 }  // namespace
 
+std::optional<std::string> model_name_of(const ListedFile& file) {
+  if (!starts_model(file)) {
+    return std::nullopt;
+  }
+  const std::string name = file.name();
+  const PartName part(name);
+  return part.stem.empty() ? name.substr(0, name.rfind('.')) : part.stem;
+}
+
 std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish) {
   if (const ListedFile* gguf = find_gguf(files, wish)) {
     std::vector<ListedFile> parts = parts_of(files, *gguf);

@@ -26,6 +26,9 @@ struct FileChoice {
   std::string quantization;
 };
 
+// The file's name without ".gguf" and a part's number. Nothing unless a model starts with it.
+std::optional<std::string> model_name_of(const ListedFile& file);
+
 // Prefers a GGUF to a checkpoint, and among equals the earlier file.
 std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish);
 

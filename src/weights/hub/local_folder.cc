@@ -36,6 +36,19 @@ std::string identity_of(const fs::path& folder, const FileChoice& choice) {
   return identity;
 }
 
+bool holds_model(const fs::path& folder) {
+  try {
+    return choose_files(list_folder(folder), {}).has_value();
+  } catch (const fs::filesystem_error&) {
+    return false;  // A file, or a closed folder such as lost+found.
+  }
+}
+
+[[noreturn]] void fail_to_read(const fs::filesystem_error& error) {
+  fail(ErrorCode::kIo, "cannot read {}: {}; check the path and its permissions",
+       error.path1().string(), error.code().message());
+}
+
 }  // namespace
 
 fs::path model_in_folder(const fs::path& folder, const ModelWish& wish, PullObserver& observer) {
@@ -49,8 +62,27 @@ fs::path model_in_folder(const fs::path& folder, const ModelWish& wish, PullObse
                       cache_folder() / "folders" / fingerprint(real.string())}
         .make(observer);
   } catch (const fs::filesystem_error& error) {
-    fail(ErrorCode::kIo, "cannot read {}: {}; check the path and its permissions",
-         error.path1().string(), error.code().message());
+    fail_to_read(error);
+  }
+}
+
+std::map<std::string, fs::path> list_models(const fs::path& folder) {
+  try {
+    std::map<std::string, fs::path> models;
+    for (const ListedFile& file : list_folder(folder)) {
+      if (const std::optional<std::string> name = model_name_of(file)) {
+        models.emplace(*name, folder / file.path);
+      }
+    }
+    for (const fs::directory_entry& entry : fs::directory_iterator(folder)) {
+      const std::string name = entry.path().filename().string();
+      if (!name.starts_with('.') && holds_model(entry.path())) {
+        models.emplace(name, entry.path());
+      }
+    }
+    return models;
+  } catch (const fs::filesystem_error& error) {
+    fail_to_read(error);
   }
 }
 
