@@ -62,11 +62,15 @@ def trained_model(cairn):
 
 @pytest.fixture(scope="module")
 def serve(generated_model, tmp_path_factory):
-    """Starts `cairn serve ARGUMENTS...` on a free port, until the end of the test's module."""
+    """Starts `cairn serve ARGUMENTS...` on a free port, until the end of the test's module.
+
+    With `model=False` it gives no -m.
+    """
     servers = []
 
     def start(*arguments, model=None, env=None):
-        flags = ["-m", model or generated_model(), "--port", 0, "-t", 1, *arguments]
+        source = [] if model is False else ["-m", model or generated_model()]
+        flags = [*source, "--port", 0, "-t", 1, *arguments]
         log_path = tmp_path_factory.mktemp("server") / "log"
         servers.append(
             RunningServer([CAIRN, "serve", *map(str, flags)], clean_environment(env), log_path)

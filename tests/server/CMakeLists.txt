@@ -1,0 +1,1 @@
+cairn_tests(server cairn_server)
