@@ -1,1 +1,1 @@
-cairn_tests(engine cairn_engine cairn_models cairn_cpu cairn_test_support)
+cairn_tests(engine cairn_engine cairn_chat cairn_models cairn_cpu cairn_test_support)
