@@ -1,17 +1,21 @@
 #include "engine/answer_writer.h"
 
 #include <utility>
+#include <vector>
 
 namespace cairn {
 namespace {
 
 // How many tokens a forced close waits for the model to finish a character or a tag of its own.
 constexpr std::size_t kMostDelays = 8;
+// Not a ban, since a grammar may allow nothing else.
+constexpr float kLastResort = -1e9F;
 
 }  // namespace
 
 AnswerWriter::AnswerWriter(const Request& request, const Tokenizer& tokenizer, std::size_t context)
     : options_(request.reasoning),
+      end_tokens_(tokenizer.end_tokens()),
       sampler_(request, tokenizer, context),
       tracker_(options_),
       answer_text_(request.stop_strings),
@@ -27,12 +31,22 @@ AnswerWriter::AnswerWriter(const Request& request, const Tokenizer& tokenizer, s
 Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> sequence,
                           Answer& part) {
   close_reasoning_if_due();
+  // A model that is cut short often ends its turn at once, which would leave no answer.
+  std::vector<float> without_ends;
+  if (is_closing_ && !has_answer_) {
+    without_ends.assign(logits.begin(), logits.end());
+    for (const Token end : end_tokens_) {
+      without_ends[static_cast<std::size_t>(end)] = kLastResort;
+    }
+    logits = without_ends;
+  }
   const Token token = sampler_.next(logits, sequence, tracker_);
   const std::string piece = sampler_.text_of(token);
   const bool was_reasoning = tracker_.is_reasoning();
   const ReasoningTracker::Split split = tracker_.read(piece);
   part.text = reasoning_text_.append(split.before_answer);
   part.text += answer_text_.append(split.answer);
+  has_answer_ = has_answer_ || split.answer.find_first_not_of(" \t\r\n") != std::string::npos;
 
   ++tokens_;
   spent_budget_ += was_reasoning ? 1 : 0;

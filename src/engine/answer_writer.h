@@ -42,6 +42,7 @@ class AnswerWriter {
   void show_reasoning(bool is_reasoning);
 
   ReasoningOptions options_;
+  std::span<const Token> end_tokens_;
   SteeredSampler sampler_;
   ReasoningTracker tracker_;
   AnswerText reasoning_text_{{}};
@@ -55,6 +56,7 @@ class AnswerWriter {
   std::size_t interventions_ = 0;
   std::size_t delayed_closes_ = 0;
   bool is_closing_ = false;
+  bool has_answer_ = false;
   bool shows_reasoning_ = false;  // To the control.
   std::optional<LoopReport> loop_;
   std::optional<StopReason> stop_;

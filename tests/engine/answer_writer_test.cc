@@ -127,6 +127,13 @@ TEST_P(AnswerWriterTest, AForcedCloseWaitsBrieflyForACharacterOrTheModelsOwnTag)
   EXPECT_EQ(write(repeated("<", 50), "ok").text, repeated("<", 10) + "</think>ok");
 }
 
+TEST_P(AnswerWriterTest, AForcedCloseIsFollowedByAnAnswer) {
+  request.reasoning.budget = 1;
+  request.sampling.logit_bias = {{'k', 1}};
+  EXPECT_EQ(write("<think>xyz", "\n").text, "<think>x</think>\nk");
+  EXPECT_EQ(write("").text, "");
+}
+
 TEST_P(AnswerWriterTest, AGrammarBindsOnlyTheAnswerWhetherOrNotTheModelReasons) {
   request.sampling.grammar = R"(root ::= "{" [xy] "}")";
   EXPECT_EQ(write("<think>free</think>\n\n{y}").text, "<think>free</think>\n\n{y}");

@@ -103,6 +103,23 @@ def test_a_budget_needs_tags_on_a_bare_prompt(server):
     assert "reasoning_budget_end_tag" in reply["error"]["message"]
 
 
+def test_a_trained_model_is_brought_out_of_a_loop_and_answers(serve, trained_model):
+    question = "<|im_start|>user\nWhat is the capital of France?<|im_end|>\n"
+    body = {
+        "prompt": question + "<|im_start|>assistant\n<think>\n" + "Wait, let me check. " * 8,
+        "reasoning_budget_end_tag": "</think>",
+        "reasoning_budget_message": "\n\nEnough. The final answer is:\n",
+        "temperature": 0,
+        "n_predict": 96,
+    } | SMALL_GUARD
+    server = serve(model=trained_model)
+    unguarded = server.ok("/completion", body | {"reasoning_loop_guard": "off"})
+    assert (unguarded["stop_type"], unguarded["visible_completion_tokens"]) == ("limit", 0)
+    guarded = server.ok("/completion", body)
+    assert guarded["loop_guard"]["action"] == "force-close"
+    assert guarded["content"].partition("</think>")[2].strip()
+
+
 def chunks(connection):
     for line in connection.getresponse():
         if line.startswith(b"data: {"):
