@@ -95,8 +95,7 @@ void add_foreign_generation_flags(Flags& flags) {
   refuse(flags,
          {{"--no-jinja", "", kNothing, "chat templates other than Jinja"},
           {"-j,--json-schema,-jf,--json-schema-file", "", kValue, "JSON schemas"},
-          {"--reasoning-format", "LLAMA_ARG_THINK", kValue, "separating the reasoning", "none"},
-          {"--reasoning-budget", "LLAMA_ARG_THINK_BUDGET", kValue, "a reasoning budget", "-1"}});
+          {"--reasoning-format", "LLAMA_ARG_THINK", kValue, "separating the reasoning", "none"}});
 }
 
 void add_foreign_server_flags(Flags& flags) {

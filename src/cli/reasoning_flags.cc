@@ -24,13 +24,13 @@ Flag flag_for(const LoopGuardField& field) {
 void add_reasoning_flags(Flags& flags, GenerationOptions& generation) {
   const auto options = std::make_shared<ReasoningOptions>();
   flags.group("Reasoning");
-  flags.replace({"--reasoning-budget",
-                 "The most tokens of reasoning; 0 ends it at once (default: -1, no limit)",
-                 "LLAMA_ARG_THINK_BUDGET"},
-                "N", [options](const std::string& value) {
-                  const auto budget = parse_number<std::int32_t>(value, -1);
-                  options->budget = budget < 0 ? std::nullopt : std::optional<std::size_t>(budget);
-                });
+  flags.add({"--reasoning-budget",
+             "The most tokens of reasoning; 0 ends it at once (default: -1, no limit)",
+             "LLAMA_ARG_THINK_BUDGET"},
+            "N", [options](const std::string& value) {
+              const auto budget = parse_number<std::int32_t>(value, -1);
+              options->budget = budget < 0 ? std::nullopt : std::optional<std::size_t>(budget);
+            });
   flags.add({"--reasoning-budget-message", "What ends reasoning that is cut short (default: none)",
              "LLAMA_ARG_THINK_BUDGET_MESSAGE"},
             "TEXT", [options](const std::string& value) { options->closing_message = value; });
