@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <sstream>
 #include <string_view>
+#include <utility>
 
 #include "base/ascii.h"
 #include "base/error.h"
@@ -13,14 +14,19 @@
 namespace cairn {
 namespace {
 
-constexpr std::string_view kBlanks = " \t";
 constexpr std::string_view kCommentMarks = ";#";
 constexpr std::string_view kVersion = "1";
 constexpr std::size_t kLongestQuote = 80;
 
+// Text that was copied from a web page brings no-break spaces.
 std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kBlanks) + 1);
+  for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
+    for (const std::string_view blank : {" ", "\t", "\u00A0"}) {
+      text.remove_prefix(text.starts_with(blank) ? blank.size() : 0);
+      text.remove_suffix(text.ends_with(blank) ? blank.size() : 0);
+    }
+  }
+  return text;
 }
 
 bool is_blank_or_comment(std::string_view text) {
@@ -48,7 +54,7 @@ PresetLine parse_setting(std::string_view line, const std::string& place) {
          line.substr(0, kLongestQuote));
   }
   // It may have been meant as a part of the value.
-  if (mark != std::string_view::npos && kBlanks.find(setting.back()) == std::string_view::npos) {
+  if (mark != std::string_view::npos && trimmed(setting) == setting) {
     spdlog::warn("{}: '{}' starts a comment, so the value ends before it", place, line[mark]);
   }
   return {std::string(trimmed(setting.substr(0, equals))),
@@ -68,8 +74,8 @@ void add_setting(PresetLine setting, std::vector<PresetSection>& sections) {
   if (lower_case(setting.key) == "version") {
     if (setting.value != kVersion) {
       fail(ErrorCode::kInvalidArgument,
-           "{}: this release reads presets of version {}, not {:?}; upgrade Cairn", setting.place,
-           kVersion, setting.value);
+           "{}: this release reads presets of version {}, not {:?}; correct it, or upgrade Cairn",
+           setting.place, kVersion, setting.value);
     }
   } else if (sections.empty()) {
     fail(ErrorCode::kInvalidArgument,

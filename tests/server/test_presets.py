@@ -17,6 +17,7 @@ def encoded(text, form):
             text = text.replace("version", "Version").replace("ctx-size", "Llama_Arg_Ctx_Size")
             return text.replace("model =", "M=").replace("temp =", "--TEMP =").encode()
         case "comments and blanks":
+            text = text.replace(" = ", "\u00a0= \u00a0")
             return text.replace("\n", " \t; why\n\n  # more\n\t").encode()
     return text.encode()
 
