@@ -9,6 +9,7 @@ dependencies:
   - pytest=9.0.3
   - openai=2.29.0
   - scipy=1.18.1
+  - jsonschema=4.26.0
   - jinja2=3.1.6
   - transformers=5.17.0
   - pytorch-cpu=2.13.0

@@ -94,7 +94,6 @@ void add_foreign_generation_flags(Flags& flags) {
   accept(flags, kNothing, {"--jinja", "-bs,--backend-sampling"});
   refuse(flags,
          {{"--no-jinja", "", kNothing, "chat templates other than Jinja"},
-          {"-j,--json-schema,-jf,--json-schema-file", "", kValue, "JSON schemas"},
           {"--reasoning-format", "LLAMA_ARG_THINK", kValue, "separating the reasoning", "none"}});
 }
 

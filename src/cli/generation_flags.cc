@@ -2,6 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <fmt/ranges.h>
+#include <spdlog/spdlog.h>
+#include <nlohmann/json.hpp>
+
 #include <cstdint>
 #include <limits>
 #include <utility>
@@ -97,11 +101,19 @@ void add_sampling_flags(Flags& flags, GenerationOptions& options) {
   add(with_variable("-r,--reverse-prompt", "Stop the answer before this text; repeatable"), "TEXT",
       [](Request& request, const std::string& value) { request.stop_strings.push_back(value); });
   const Flags::Setter set_grammar = deferred(
-      options, [](Request& request, const std::string& text) { request.sampling.grammar = text; });
+      options,
+      [](Request& request, const std::string& text) { request.sampling.set_grammar(text); });
   flags.add(with_variable("--grammar", "A GBNF grammar that answers must follow"), "GBNF",
             set_grammar);
   flags.add(with_variable("--grammar-file", "The same, from a file"), "PATH",
             [set_grammar](const std::string& path) { set_grammar(read_value_file(path)); });
+  const Flags::Setter set_schema = deferred(options, [](Request& request, const std::string& text) {
+    request.sampling.set_json_schema(parse_json_object(text, "the schema"));
+  });
+  flags.add(with_variable("-j,--json-schema", "A JSON Schema that answers must follow"), "SCHEMA",
+            set_schema);
+  flags.add(with_variable("-jf,--json-schema-file", "The same, from a file"), "PATH",
+            [set_schema](const std::string& path) { set_schema(read_value_file(path)); });
 }
 
 std::string template_source(const std::string& value) {
@@ -145,6 +157,10 @@ Request GenerationOptions::defaults(const Metadata& metadata, const Tokenizer& t
   }
   // Otherwise a bad bias or grammar would start a server that fails every request.
   const Sampler trial(tokenizer, request.sampling, {}, 1);
+  if (!request.sampling.unenforced_keywords.empty()) {
+    spdlog::warn("not enforcing these keywords of the schema: {}",
+                 request.sampling.unenforced_keywords);
+  }
   return request;
 }
 

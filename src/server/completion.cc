@@ -1,12 +1,14 @@
 #include "server/completion.h"
 
 #include <spdlog/spdlog.h>
+#include <nlohmann/json.hpp>
 
 #include <chrono>
 #include <utility>
 
 #include "server/cache_miss.h"
 #include "server/error_response.h"
+#include "server/json_fields.h"
 
 namespace cairn {
 namespace {
@@ -20,7 +22,8 @@ class Delivery {
  public:
   Delivery(const Service& service, Request request, const RouteRequest& http,
            std::shared_ptr<Wording> wording)
-      : generation_(service.engine.submit(std::move(request))),
+      : unenforced_(request.sampling.unenforced_keywords),
+        generation_(service.engine.submit(std::move(request))),
         wording_(std::move(wording)),
         is_abandoned_(http.is_abandoned),
         heartbeat_(http.heartbeat) {}
@@ -28,7 +31,7 @@ class Delivery {
   std::string whole() {
     while (!is_abandoned_()) {
       if (const std::optional<Answer> answer = take(Await::kEnd)) {
-        return wording_->whole(*answer);
+        return with_unenforced(wording_->whole(*answer));
       }
     }
     abandon();
@@ -57,16 +60,35 @@ class Delivery {
     return part;
   }
 
+  // The first JSON object that goes out, in any dialect, names what the schema does not enforce.
+  std::string with_unenforced(std::string object) {
+    if (unenforced_.empty() || !object.starts_with('{')) {
+      return object;
+    }
+    const Json pointers = std::exchange(unenforced_, {});
+    spdlog::warn("not enforcing these keywords of the schema: {:.1000}", json_text(pointers));
+    Json body = Json::parse(object);
+    body["unenforced_schema_keywords"] = pointers;
+    return json_text(body);
+  }
+
+  std::string bytes_of(Events events) {
+    for (Event& event : events) {
+      event.data = with_unenforced(std::move(event.data));
+    }
+    return event_bytes(events);
+  }
+
   void send_parts(const WriteBytes& write) {
     Clock::time_point last_write = Clock::now();
     const auto send = [&](const std::string& bytes) {
       last_write = bytes.empty() ? last_write : Clock::now();
       return write(bytes);
     };
-    bool connected = send(event_bytes(wording_->opening()));
+    bool connected = send(bytes_of(wording_->opening()));
     while (connected && !is_abandoned_()) {
       if (const std::optional<Answer> part = take(Await::kNextPart)) {
-        connected = send(event_bytes(wording_->events(*part)));
+        connected = send(bytes_of(wording_->events(*part)));
         if (part->stop) {
           return;
         }
@@ -79,6 +101,7 @@ class Delivery {
     abandon();
   }
 
+  std::vector<std::string> unenforced_;  // Until they are reported.
   Generation generation_;
   std::shared_ptr<Wording> wording_;
   std::function<bool()> is_abandoned_;

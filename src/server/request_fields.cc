@@ -30,7 +30,6 @@ constexpr auto kLackingFields = std::to_array<LackingField>({
     {"functions", "tool calls"},
     {"tool_choice", "tool calls", {R"("none")", R"("auto")"}},
     {"function_call", "tool calls", {R"("none")", R"("auto")"}},
-    {"response_format", "structured output", {R"({"type":"text"})"}},
     {"grammar_lazy", "lazy grammars"},
     {"n", "several choices", {"1"}},
     {"n_cmpl", "several choices", {"1"}},
@@ -65,10 +64,7 @@ void refuse_lacking_fields(const JsonFields& fields) {
       refuse(field.name, field.feature);
     }
   }
-  // For these two an empty object still asks for the feature.
-  if (fields.find("json_schema") != nullptr) {
-    refuse("json_schema", "structured output");
-  }
+  // An empty object still asks for the feature.
   if (fields.find("web_search_options") != nullptr) {
     refuse("web_search_options", "searching the web");
   }
@@ -156,6 +152,40 @@ void read_stages(const JsonFields& fields, std::vector<SamplerStage>& stages) {
   });
 }
 
+// Null for plain text. OpenAI nests the schema, and llama-server also takes it beside the type.
+const Json* schema_of_format(const Json& format) {
+  static const Json any_object = {{"type", "object"}};
+  const JsonFields fields(format);
+  const std::string type = fields.text("type").value_or("text");
+  if (type == "text") {
+    return nullptr;
+  }
+  if (type != "json_object" && type != "json_schema") {
+    fail_field("type", "text, json_object or json_schema", type);
+  }
+  const Json* nested = fields.object("json_schema");
+  const Json* schema = (nested != nullptr ? JsonFields(*nested) : fields).find("schema");
+  return schema != nullptr ? schema : &any_object;
+}
+
+void read_constraint(const JsonFields& fields, SamplingOptions& options) {
+  std::string_view name = "json_schema";
+  const Json* schema = fields.find(name);
+  if (const Json* format = fields.object("response_format"); format && schema == nullptr) {
+    name = "response_format";
+    read_field(name, [&] { schema = schema_of_format(*format); });
+  }
+  const std::optional<std::string> grammar = fields.text("grammar");
+  if (schema != nullptr && grammar && !grammar->empty()) {
+    fail(ErrorCode::kInvalidArgument, "'grammar' and '{}' both shape the answer; send one", name);
+  }
+  if (schema != nullptr) {
+    read_field(name, [&] { options.set_json_schema(*schema); });
+  } else if (grammar) {
+    options.set_grammar(*grammar);
+  }
+}
+
 void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, SamplingOptions& options) {
   for (const SamplingField& field : sampling_fields()) {
     if (const std::optional<double> value = fields.number(field.name)) {
@@ -166,7 +196,7 @@ void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, Samplin
   options.seed = static_cast<std::uint32_t>(
       fields.integer("seed", std::numeric_limits<std::int64_t>::min()).value_or(options.seed));
   options.ignore_eos = fields.boolean("ignore_eos", options.ignore_eos);
-  options.grammar = fields.text("grammar").value_or(options.grammar);
+  read_constraint(fields, options);
   read_strings(fields, "dry_sequence_breakers", options.dry_sequence_breakers);
   read_stages(fields, options.stages);
   if (const Json* bias = fields.find("logit_bias")) {

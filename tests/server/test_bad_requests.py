@@ -49,11 +49,11 @@ def test_a_malformed_body_is_refused(server, body, cause):
         ("n_probs", [-1, 10**9]),
         ("grammar", ["root ::= missing", "no rules", "root ::= " + "(" * 50000]),
         ("grammar", ['root ::= "a"{3,1}', 'root ::= "1" | space root "+"\nspace ::= " "*']),
+        ("response_format", ["json", {"type": "xml"}, {"type": "json_object", "schema": 5}]),
+        ("json_schema", [5, {"type": "text"}, {"enum": []}, {"$ref": "#"}]),
         # What Cairn lacks.
         ("tools", [[{"type": "function", "function": {"name": "f"}}]]),
         ("tool_choice", ["required"]),
-        ("response_format", [{"type": "json_object"}]),
-        ("json_schema", [{}]),
         ("n", [2]),
         ("echo", [True]),
         ("lora", [[{"id": 0, "scale": 1}]]),
