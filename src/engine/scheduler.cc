@@ -173,10 +173,13 @@ bool Scheduler::shares_pages_being_read(const Job& job) const {
 
 bool Scheduler::follow_a_running_job(Job& job, std::size_t offered) {
   Job* leader = nullptr;
-  std::size_t longest = offered + kNearTokens;
+  std::size_t longest = offered;
   for (Job& other : running_) {
     const std::size_t length = shareable(job, other);
-    if (length > longest && length > other.state().length()) {
+    // Even a short trunk is worth the wait, since every branch would read it again.
+    const bool is_trunk = length == job.visit().shares_with(other.visit());
+    if ((is_trunk || length > offered + kNearTokens) && length > longest &&
+        length > other.state().length()) {
       leader = &other;
       longest = length;
     }

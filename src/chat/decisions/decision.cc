@@ -102,14 +102,4 @@ std::vector<Decision> PendingDecisions::finish() {
   return decisions;
 }
 
-Generation prefill_state(Engine& engine, const EncodedQuestion& question, std::string salt) {
-  const Branch& branch = question.branches.front();
-  Request request;
-  request.prompt = branch.tokens;
-  request.prompt.resize(std::max<std::size_t>(branch.trunk, 1));
-  request.max_tokens = 0;
-  request.cache = {.salt = std::move(salt), .trunk = branch.trunk};
-  return engine.submit(std::move(request));
-}
-
 }  // namespace cairn

@@ -63,7 +63,4 @@ class PendingDecisions {
   std::vector<Answer> answers_;  // Of the first branches.
 };
 
-// Reads only the state that `question` is about into the prefix cache.
-Generation prefill_state(Engine& engine, const EncodedQuestion& question, std::string salt = {});
-
 }  // namespace cairn
