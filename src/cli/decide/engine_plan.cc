@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/error.h"
 #include "cli/loaded_model.h"
 #include "cli/memory_budget.h"
 
@@ -35,6 +36,19 @@ void add_branches(EngineOptions& plan, const MemoryBudget& budget, const StateSh
   }
 }
 
+EngineOptions plan_fixed_branches(ModelOptions model, std::size_t branches,
+                                  const TokenCounts& counts, const ModelFile& file,
+                                  const Program& program) {
+  const std::size_t rows = std::min(branches * counts.longest_suffix, kMostStepRows);
+  model.parallel = branches;
+  model.batch = model.micro_batch = std::max(std::min(model.batch, model.micro_batch), rows);
+  try {
+    return plan_engine(model, file, program);
+  } catch (const Error& error) {
+    fail(error.code(), "with --parallel {}, {}; --parallel auto would fit", branches, error.what());
+  }
+}
+
 }  // namespace
 
 EngineOptions plan_decide_engine(const DecideOptions& options, const TokenCounts& counts,
@@ -42,14 +56,15 @@ EngineOptions plan_decide_engine(const DecideOptions& options, const TokenCounts
   const bool is_shared = options.mode == DecideMode::kShared;
   ModelOptions model = options.model;
   model.context = counts.longest_prompt + 1;
-  model.parallel = is_shared ? options.branches.value_or(1) : 1;
-  if (model.parallel > 1) {
-    const std::size_t rows = std::min(model.parallel * counts.longest_suffix, kMostStepRows);
-    model.batch = model.micro_batch = std::max(std::min(model.batch, model.micro_batch), rows);
-  }
+  model.parallel = 1;
   EngineOptions plan = plan_engine(model, file, program);
   if (is_shared && !options.branches) {
     add_branches(plan, MemoryBudget(model, file, program), program.state);
+  } else if (is_shared && *options.branches > 1) {
+    // Room for branches may not come from a smaller cache type, which would change the answers.
+    model.cache = plan.cache;
+    model.cache_given = true;
+    plan = plan_fixed_branches(model, *options.branches, counts, file, program);
   }
   // No state is visited again, so none may outstay the newer ones as a boundary. While a state's
   // branches wait, the batches before and after it may each save one.
