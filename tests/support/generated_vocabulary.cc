@@ -47,6 +47,13 @@ void add_generated_vocabulary(Metadata& metadata, std::size_t size) {
   std::vector<std::string> merges = {"Ġ t", "h e",   "Ġt he", "i n", "e r",   "Ġ a",  "o n",
                                      "r e", "s t",   "a n",   "o r", "l l",   "e ll", "Ġ w",
                                      "u s", "us er", "in g",  "l d", "Ġw or", "Ċ Ċ"};
+  if (size == kSizeWithLetterPairs) {
+    for (char first = 'A'; first <= 'Z'; ++first) {
+      for (char second = 'A'; second <= 'Z'; ++second) {
+        merges.push_back({first, ' ', second});
+      }
+    }
+  }
   for (std::string joined : merges) {
     add(joined.erase(joined.find(' '), 1), kNormal);
   }

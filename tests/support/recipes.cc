@@ -1,5 +1,6 @@
 #include "base/error.h"
 #include "support/generated_model.h"
+#include "support/generated_vocabulary.h"
 
 namespace cairn {
 namespace {
@@ -141,6 +142,11 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-least-hybrid") {
     return tiny_least_hybrid();
   }
+  if (shape == "tiny-letter-pairs") {
+    ModelRecipe recipe = tiny_least_hybrid();
+    recipe.vocabulary_size = kSizeWithLetterPairs;
+    return recipe;
+  }
   if (shape.starts_with(kTiny)) {
     return tiny_recipe(shape.substr(kTiny.size()));
   }
@@ -152,7 +158,8 @@ ModelRecipe named_recipe(std::string_view shape) {
   }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
-       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, qwen3-0.6b or qwen3.5-0.8b",
+       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b or "
+       "qwen3.5-0.8b",
        shape);
 }
 
