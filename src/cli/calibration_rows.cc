@@ -15,12 +15,11 @@
 #include <new>
 #include <optional>
 #include <set>
-#include <sstream>
 #include <utility>
 
-#include "base/ascii.h"
 #include "base/error.h"
-#include "base/text_file.h"
+#include "base/json_member.h"
+#include "base/text_lines.h"
 #include "server/json_fields.h"
 
 namespace cairn {
@@ -29,21 +28,8 @@ namespace {
 // Far above any model's, and low enough that no sum overflows.
 constexpr double kLargestLogit = 1e30;
 
-// In any letter case. Null when the field is absent or null.
-const Json* find_field(const Json* object, std::string_view name) {
-  if (object == nullptr || !object->is_object()) {
-    return nullptr;
-  }
-  for (auto field = object->begin(); field != object->end(); ++field) {
-    if (lower_case(field.key()) == name && !field->is_null()) {
-      return &*field;
-    }
-  }
-  return nullptr;
-}
-
 const Json& required_field(const Json& object, std::string_view name) {
-  const Json* field = find_field(&object, name);
+  const Json* field = find_in_any_case(object, name);
   if (field == nullptr) {
     fail(ErrorCode::kInvalidArgument, "'{}' is missing", name);
   }
@@ -61,7 +47,7 @@ std::string to_name(const Json& value, std::string_view field) {
 }
 
 std::string optional_name(const Json* object, std::string_view name) {
-  const Json* field = find_field(object, name);
+  const Json* field = object == nullptr ? nullptr : find_in_any_case(*object, name);
   return field == nullptr || *field == Json("") ? "" : to_name(*field, name);
 }
 
@@ -97,7 +83,7 @@ std::vector<std::string> to_option_ids(const Json& options, std::string_view fie
   std::set<std::string> seen;
   for (const Json& option : options) {
     const std::string place = fmt::format("{}[{}]", field, ids.size());
-    const Json* id = option.is_object() ? find_field(&option, "id") : &option;
+    const Json* id = option.is_object() ? find_in_any_case(option, "id") : &option;
     if (id == nullptr) {
       fail(ErrorCode::kInvalidArgument, "'{}.id' is missing", place);
     }
@@ -116,20 +102,20 @@ struct Row {
 };
 
 void for_each_row(const std::string& path, const std::function<void(const Row&)>& read) {
-  std::istringstream lines(read_text_file(path));
+  TextLines lines(path);
   std::map<std::string, std::size_t> line_of_id;
-  std::size_t line = 1;
-  for (std::string text; std::getline(lines, text); ++line) {
-    if (text.find_first_not_of(" \t") == std::string::npos) {
+  while (const std::optional<std::string> text = lines.next()) {
+    const std::size_t line = lines.number();
+    if (text->find_first_not_of(" \t") == std::string::npos) {
       continue;
     }
     try {
-      const Json fields = parse_json_object(text, "the row");
+      const Json fields = parse_json_object(*text, "the row");
       const std::string id = to_name(required_field(fields, "id"), "id");
       if (const auto [first, is_new] = line_of_id.try_emplace(id, line); !is_new) {
         fail(ErrorCode::kInvalidArgument, "'id' {:?} is also on line {}", id, first->second);
       }
-      read({line, text, fields, id});
+      read({line, *text, fields, id});
     } catch (const Error& error) {
       fail(error.code(), "{}, line {}: {}", path, line, error.what());
     }
@@ -156,9 +142,10 @@ std::vector<double> to_logits(const Json& list, std::size_t options) {
 }
 
 DecisionSetup to_setup(const Json& row) {
-  const Json* gguf = find_field(find_field(&row, "model"), "gguf");
+  const Json* model = find_in_any_case(row, "model");
+  const Json* gguf = model == nullptr ? nullptr : find_in_any_case(*model, "gguf");
   DecisionSetup setup{optional_name(gguf, "file"), optional_name(&row, "prompt_version")};
-  if (const Json* orders = find_field(&row, "stabilize_order")) {
+  if (const Json* orders = find_in_any_case(row, "stabilize_order")) {
     setup.stabilize_order = whole_number_below(*orders, SIZE_MAX);
     if (!setup.stabilize_order) {
       fail_field("stabilize_order", "a whole number", *orders);
@@ -252,13 +239,13 @@ std::vector<LabelledDecision> label_predictions(const std::string& gold_path,
   std::vector<std::size_t> unpredicted;
   for_each_row(gold_path, [&](const Row& row) {
     const auto match = unmatched.extract(row.id);
-    const Json* label = find_field(&row.fields, "label");
-    const bool is_soft = find_field(&row.fields, "target_distribution") != nullptr;
+    const Json* label = find_in_any_case(row.fields, "label");
+    const bool is_soft = find_in_any_case(row.fields, "target_distribution") != nullptr;
     if (is_soft || label == nullptr) {
       (is_soft ? soft : unlabelled).push_back(row.line);
       return;
     }
-    const Json* listed = find_field(&row.fields, "options");
+    const Json* listed = find_in_any_case(row.fields, "options");
     const auto options =
         listed == nullptr ? std::vector<std::string>() : to_option_ids(*listed, "options");
     const std::string answer = to_answer(*label, options);

@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/json_member.h"
 #include "base/text_file.h"
 
 namespace cairn {
@@ -16,16 +17,6 @@ using Json = nlohmann::ordered_json;
 constexpr std::string_view kFormat = "cairn-calibration";
 constexpr std::size_t kVersion = 1;
 
-// Null when the field is absent.
-const Json* find_field(const Json& object, std::string_view name) {
-  for (auto field = object.begin(); object.is_object() && field != object.end(); ++field) {
-    if (lower_case(field.key()) == name && !field->is_null()) {
-      return &*field;
-    }
-  }
-  return nullptr;
-}
-
 void expect(bool holds, std::string_view name, std::string_view wanted) {
   if (!holds) {
     fail(ErrorCode::kInvalidArgument, "{:?} must be {}", name, wanted);
@@ -33,19 +24,19 @@ void expect(bool holds, std::string_view name, std::string_view wanted) {
 }
 
 std::string read_name(const Json& object, std::string_view name) {
-  const Json* field = find_field(object, name);
+  const Json* field = find_in_any_case(object, name);
   expect(field == nullptr || field->is_string(), name, "a string");
   return field == nullptr ? "" : field->get<std::string>();
 }
 
 std::optional<std::size_t> read_count(const Json& object, std::string_view name) {
-  const Json* field = find_field(object, name);
+  const Json* field = find_in_any_case(object, name);
   expect(field == nullptr || field->is_number_unsigned(), name, "a whole number");
   return field == nullptr ? std::nullopt : std::optional(field->get<std::size_t>());
 }
 
 Calibration to_calibration(const Json& file) {
-  const Json* format = find_field(file, "format");
+  const Json* format = find_in_any_case(file, "format");
   if (format == nullptr || !format->is_string() ||
       lower_case(format->get<std::string>()) != kFormat) {
     fail(ErrorCode::kInvalidArgument,
@@ -58,14 +49,14 @@ Calibration to_calibration(const Json& file) {
          "it has version {}, and this Cairn reads version {}; update Cairn or calibrate again",
          *version, kVersion);
   }
-  const Json* temperature = find_field(file, "temperature");
+  const Json* temperature = find_in_any_case(file, "temperature");
   expect(temperature != nullptr && temperature->is_number() &&
              temperature->get<double>() >= kLowestTemperature &&
              temperature->get<double>() <= kHighestTemperature,
          "temperature",
          fmt::format("a number from {} to {}", kLowestTemperature, kHighestTemperature));
   Calibration calibration{.temperature = temperature->get<double>()};
-  if (const Json* fitted_on = find_field(file, "fitted_on")) {
+  if (const Json* fitted_on = find_in_any_case(file, "fitted_on")) {
     expect(fitted_on->is_object(), "fitted_on", "an object");
     calibration.fitted_on = {read_name(*fitted_on, "model"),
                              read_name(*fitted_on, "prompt_version"),

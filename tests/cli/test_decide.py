@@ -12,7 +12,6 @@ import pytest
 from conftest import CAIRN, clean_environment
 from deciding import OPTIONS, Decider, answers, jsonl, read_results, row
 
-# They are long enough for a branch to wait for its state rather than read it again.
 STATES = ["The disk is full. " * 5, "All is calm. " * 7, {"load": list(range(30))}]
 ROWS = [row(f"r{n}", STATES[state], f"Q{n}?") for n, state in enumerate([0, 1, 0, 2, 1, 0, 0])]
 
@@ -60,6 +59,15 @@ def test_a_state_with_more_questions_than_a_batch_is_read_once(decide):
     assert [result["cache_hit"] for result in results] == [False] + [True] * 149
 
 
+@pytest.mark.parametrize("shape", ["tiny-llama", "tiny-qwen35"])
+def test_even_the_shortest_states_are_read_once(cairn, generated_model, tmp_path, shape):
+    decide = Decider(cairn, generated_model(shape), tmp_path)
+    rows = jsonl(row(f"{state}{n}", state, f"{n}?") for state in "abcdef" for n in range(4))
+    results = decide.results(rows)
+    assert [result["cache_hit"] for result in results] == [False, True, True, True] * 6
+    assert answers(results) == answers(decide.results(rows, "--mode", "direct"))
+
+
 @pytest.mark.parametrize("count", [1, 3, 12])
 def test_parallel_fixes_how_many_branches_share_a_step(decide, count):
     rows = [row(f"r{n}", "A state.", f"{n} is a number?") for n in range(30)]
@@ -72,6 +80,15 @@ def test_automatic_parallelism_follows_the_memory_budget(decide):
         return decide.results(jsonl(ROWS), "--parallel", "auto", *flags)[0]["model"]["n_seq_max"]
 
     assert branches("--memory-budget", 36) < branches() == 32
+
+
+def test_many_branches_in_little_memory_keep_the_cache_type(cairn, generated_model, tmp_path):
+    decide = Decider(cairn, generated_model("tiny-least-hybrid"), tmp_path)
+    rows = jsonl(row(f"r{n}", "The disk is full. " * 100, f"Q{n}?") for n in range(3))
+    direct = decide.results(rows, "--memory-budget", 40, "--mode", "direct")
+    shared = decide.results(rows, "--memory-budget", 40, "--parallel", 256)
+    assert shared[0]["model"]["cache_type"] == direct[0]["model"]["cache_type"] == "f16"
+    assert answers(shared) == answers(direct)
 
 
 def test_full_vocabulary_fields_come_with_a_flag_and_change_no_logit(decide):
@@ -136,18 +153,29 @@ def test_an_existing_output_is_replaced_only_when_asked(decide):
     assert decide.input.read_text() == jsonl(ROWS)
 
 
-@pytest.mark.parametrize("kept_bytes", [0, 5, 200, -1])
-def test_a_run_resumes_after_a_half_written_line(decide, kept_bytes):
+@pytest.mark.parametrize(
+    ("kept_bytes", "zeros", "missing"),
+    [(0, 0, 5), (5, 0, 5), (200, 0, 5), (200, 99, 5), (-1, 99, 5), (-1, 0, 4)],
+)
+def test_a_run_resumes_after_a_half_written_line(decide, kept_bytes, zeros, missing):
     whole = decide.results(jsonl(ROWS))
     lines = decide.output.read_text().splitlines(keepends=True)
-    decide.output.write_text(lines[0] + lines[2] + lines[5][:kept_bytes])
+    decide.output.write_text(lines[0] + lines[2] + lines[5][:kept_bytes] + "\0" * zeros)
     resaved = jsonl(ROWS).replace("\n", "\r\n")
-    assert "scored 5 of 7" in decide.run(resaved, "--resume", "--mode", "serial").stdout
+    assert f"scored {missing} of 7" in decide.run(resaved, "--resume", "--mode", "serial").stdout
     resumed = read_results(decide.output)
     assert answers(resumed) == answers(whole)
     assert resumed[2] == whole[2]
     assert "scored 0 of 7" in decide.run(resaved, "--resume").stdout
     assert read_results(decide.output) == resumed
+
+
+def test_resuming_takes_no_other_file_for_a_half_written_line(decide):
+    decide.results(jsonl(ROWS[:1]))
+    for precious in (decide.output.read_bytes().rstrip(), b"\0\0\1binary"):
+        decide.output.write_bytes(precious)
+        assert "cannot resume" in decide.error(jsonl(ROWS), "--resume")
+        assert decide.output.read_bytes() == precious
 
 
 def test_resuming_refuses_the_output_of_another_run(decide, generated_model, tmp_path):

@@ -68,7 +68,9 @@ def test_every_file_may_be_saved_in_the_usual_ways(decide, questions, clean, sav
         table(above=[["Tickets, by state"], []], delimiter=";"),
         table(above=[['5" disks']], quoting=csv.QUOTE_MINIMAL),
         table(above=[["State", ""], ["", ""]]),
+        table(above=[["State", "Ohio"], ["Exported", "Monday"], []]),
         table(between=[[], ["", ""], ["id", "state"]]),
+        table(between=[["\ufeffid", "state"]]),
     ],
 )
 def test_a_table_may_have_any_usual_layout(decide, questions, clean, text):
@@ -80,6 +82,33 @@ def test_columns_may_have_other_names(decide, questions, clean):
     assert "--state-column" in decide.error(text, "--questions", questions)
     flags = ["--questions", questions, "--state-column", "body", "--id-column", "ticket"]
     assert answers(decide.results(text, *flags)) == clean
+
+
+def test_a_title_above_a_lone_column_may_be_its_name(decide, questions):
+    titled = decide.results("State\n\nstate,note\nFine,x\n", "--questions", questions)
+    assert answers(titled) == answers(decide.results("state\nFine\n", "--questions", questions))
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("id,state,State\na,b,c\n", 'line 1: 2 columns are named "state"'),
+        ("Title\nid,state,ID\na,b,c\n", 'line 2: 2 columns are named "id"'),
+        ("id,state\na,b\nstate,id\nc,d\n", "line 3: it repeats the header in another order"),
+    ],
+)
+def test_a_table_whose_columns_are_in_doubt_is_refused(decide, questions, text, cause):
+    assert cause in decide.error(text, "--questions", questions)
+
+
+def test_fields_may_be_in_another_letter_case_and_the_exact_name_wins(decide, clean):
+    def shouted(fields):
+        return {name.upper(): value for name, value in fields.items()}
+
+    options = [shouted(option) for option in OPTIONS]
+    rows = [shouted(entry | {"options": options}) for entry in ROWS]
+    rows[0] = {"State": "Ohio", "ID": "other"} | ROWS[0]
+    assert answers(decide.results(jsonl(rows))) == clean
 
 
 def test_a_lone_column_is_numbered_and_keeps_its_commas(decide, questions):

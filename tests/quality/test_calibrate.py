@@ -322,6 +322,7 @@ def test_files_from_other_tools_read_like_clean_ones(calibrate, encoding):
     for row in gold[1::2]:
         row["label"] = row.pop("options")[row["label"]]["id"].upper()
     gold = [{name.title(): value for name, value in row.items()} for row in gold]
+    predictions[0] = {"ID": "a field of the user's own"} | predictions[0]
     saved = [
         lines(rows).replace("\n", "\r\n \r\n").encode(encoding) for rows in (gold, predictions)
     ]

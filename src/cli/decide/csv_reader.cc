@@ -13,6 +13,7 @@ namespace {
 constexpr std::size_t kMostLinesToHeader = 50;
 // A table of one column has no separator, and no line holds this one.
 constexpr char kNoSeparator = '\n';
+constexpr std::string_view kByteOrderMark = "\uFEFF";
 
 std::string trimmed(std::string_view text) {
   for (const bool at_start : {true, false}) {
@@ -78,41 +79,61 @@ std::vector<std::string> in_lower_case(std::vector<std::string> cells) {
 
 }  // namespace
 
-CsvReader::CsvReader(TextLines& lines, std::string_view known_column) : lines_(&lines) {
-  while (!take_header(known_column)) {
-    if (line_ >= kMostLinesToHeader || peek(0) == nullptr) {
-      fail(ErrorCode::kNotFound, "{} has no column named {:?} in its first {} lines", lines.path(),
-           known_column, kMostLinesToHeader);
-    }
-    drop(1);
+CsvReader::CsvReader(TextLines& lines, std::string_view needed_column,
+                     std::string_view usual_column)
+    : lines_(&lines) {
+  const std::string needed = lower_case(needed_column);
+  const std::string usual = lower_case(usual_column);
+  std::optional<Header> header = find_header({needed, usual});
+  if (!header) {
+    header = find_header({needed});
+  }
+  if (!header) {
+    fail(ErrorCode::kNotFound, "{} has no column named {:?} in its first {} lines", lines.path(),
+         needed_column, kMostLinesToHeader);
   }
   // A lone word may be a title that happens to be the column's name.
-  if (std::ranges::count(header_, "") + 1 == std::ssize(header_)) {
-    while (peek(0) != nullptr && peek(0)->find_first_not_of(" \t,;") == std::string::npos) {
-      drop(1);
+  if (std::ranges::count(header->names, "") + 1 == std::ssize(header->names)) {
+    std::size_t below = header->end;
+    while (peek(below) != nullptr && peek(below)->find_first_not_of(" \t,;") == std::string::npos) {
+      ++below;
     }
-    take_header(known_column);
+    header = header_at(below, {needed}).value_or(*header);
   }
+  for (const std::string& name : {needed, usual}) {
+    if (const auto uses = std::ranges::count(header->names, name); uses > 1) {
+      fail(ErrorCode::kInvalidArgument, "{}, line {}: {} columns are named {:?}; rename the others",
+           lines.path(), header->line, uses, name);
+    }
+  }
+  header_ = std::move(header->names);
+  separator_ = header_.size() > 1 ? header->separator : kNoSeparator;
+  drop(header->end);
 }
 
-bool CsvReader::take_header(std::string_view known_column) {
-  for (const char separator : {',', ';', '\t'}) {
-    CsvRecord record;
-    const std::size_t used = parse(separator, kMostLinesToHeader, record);
-    std::vector<std::string> names = in_lower_case(std::move(record.cells));
-    const auto uses = std::ranges::count(names, lower_case(known_column));
-    if (uses > 1) {
-      fail(ErrorCode::kInvalidArgument, "{}, line {}: {} columns are named {:?}; rename the others",
-           lines_->path(), line_, uses, known_column);
-    }
-    if (record.fault.empty() && uses == 1) {
-      header_ = std::move(names);
-      separator_ = header_.size() > 1 ? separator : kNoSeparator;
-      drop(used);
-      return true;
+std::optional<CsvReader::Header> CsvReader::find_header(const std::vector<std::string>& columns) {
+  for (std::size_t ahead = 0; ahead < kMostLinesToHeader && peek(ahead) != nullptr; ++ahead) {
+    if (std::optional<Header> header = header_at(ahead, columns)) {
+      return header;
     }
   }
-  return false;
+  return std::nullopt;
+}
+
+std::optional<CsvReader::Header> CsvReader::header_at(std::size_t ahead,
+                                                      const std::vector<std::string>& columns) {
+  for (const char separator : {',', ';', '\t'}) {
+    CsvRecord record;
+    const std::size_t end = parse(ahead, separator, kMostLinesToHeader, record);
+    const std::vector<std::string> names = in_lower_case(std::move(record.cells));
+    const auto is_named = [&](const std::string& name) {
+      return std::ranges::count(names, name) > 0;
+    };
+    if (record.fault.empty() && std::ranges::all_of(columns, is_named)) {
+      return Header{names, separator, record.line, end};
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::size_t> CsvReader::column(std::string_view name) const {
@@ -127,6 +148,10 @@ const std::string* CsvReader::peek(std::size_t ahead) {
     if (!line) {
       return nullptr;
     }
+    // Files that were joined have a mark at the start of each.
+    if (line->starts_with(kByteOrderMark)) {
+      line->erase(0, kByteOrderMark.size());
+    }
     ahead_.push_back(std::move(*line));
   }
   return &ahead_[ahead];
@@ -137,30 +162,31 @@ void CsvReader::drop(std::size_t lines) {
   line_ += lines;
 }
 
-// Returns how many lines the record takes, and leaves them to be read again.
-std::size_t CsvReader::parse(char separator, std::size_t most_lines, CsvRecord& record) {
-  record = {line_, {}};
+// Returns how far ahead the record ends, and leaves its lines to be read again.
+std::size_t CsvReader::parse(std::size_t ahead, char separator, std::size_t most_lines,
+                             CsvRecord& record) {
+  record = {line_ + ahead, {}};
   CellSplitter splitter(separator, record);
-  std::size_t used = 0;
-  while (used < most_lines && peek(used) != nullptr) {
-    for (const char character : *peek(used++)) {
+  std::size_t end = ahead;
+  while (end - ahead < most_lines && peek(end) != nullptr) {
+    for (const char character : *peek(end++)) {
       splitter.add(character);
     }
     if (!splitter.is_in_quotes()) {
       splitter.end_cell();
-      return used;
+      return end;
     }
     splitter.add('\n');
   }
   record.fault = "a quote is never closed";
-  return used;
+  return end;
 }
 
 std::optional<CsvRecord> CsvReader::next() {
   const auto is_empty = [](const std::string& cell) { return cell.empty(); };
   while (peek(0) != nullptr) {
     CsvRecord record;
-    drop(parse(separator_, std::numeric_limits<std::size_t>::max(), record));
+    drop(parse(0, separator_, std::numeric_limits<std::size_t>::max(), record));
     std::vector<std::string>& cells = record.cells;
     while (cells.size() > header_.size() && cells.back().empty()) {
       cells.pop_back();
@@ -170,8 +196,11 @@ std::optional<CsvRecord> CsvReader::next() {
                                  cells.size(), header_.size(), separator_);
     }
     cells.resize(header_.size());
-    if (!record.fault.empty() ||
-        (!std::ranges::all_of(cells, is_empty) && in_lower_case(cells) != header_)) {
+    const std::vector<std::string> names = in_lower_case(cells);
+    if (names != header_ && std::ranges::is_permutation(names, header_)) {
+      record.fault = "it repeats the header in another order; give the table one order of columns";
+    }
+    if (!record.fault.empty() || (!std::ranges::all_of(cells, is_empty) && names != header_)) {
       return record;
     }
   }

@@ -21,9 +21,10 @@ struct CsvRecord {
 // throws what TextLines does.
 class CsvReader {
  public:
-  // The header is the first row that names `known_column`, which also settles the separator. Rows
-  // above it are a title. Throws kNotFound if there is none.
-  CsvReader(TextLines& lines, std::string_view known_column);
+  // The header is the first row that names both columns, or else the first that names the needed
+  // one. It settles the separator, and rows above it are a title. Throws kNotFound if there is
+  // none.
+  CsvReader(TextLines& lines, std::string_view needed_column, std::string_view usual_column);
 
   // Names match in any letter case.
   std::optional<std::size_t> column(std::string_view name) const;
@@ -32,10 +33,18 @@ class CsvReader {
   std::optional<CsvRecord> next();
 
  private:
+  struct Header {
+    std::vector<std::string> names;
+    char separator;
+    std::size_t line;
+    std::size_t end;  // In lines ahead.
+  };
+
   const std::string* peek(std::size_t ahead);
-  std::size_t parse(char separator, std::size_t most_lines, CsvRecord& record);
+  std::size_t parse(std::size_t ahead, char separator, std::size_t most_lines, CsvRecord& record);
   void drop(std::size_t lines);
-  bool take_header(std::string_view known_column);
+  std::optional<Header> find_header(const std::vector<std::string>& columns);
+  std::optional<Header> header_at(std::size_t ahead, const std::vector<std::string>& columns);
 
   TextLines* lines_;
   std::deque<std::string> ahead_;

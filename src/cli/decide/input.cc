@@ -68,9 +68,10 @@ void for_each_question(const std::string& path, const TakeQuestion& take) {
   }
 }
 
-CsvReader open_table(TextLines& lines, const std::string& state_column) {
+CsvReader open_table(TextLines& lines, const std::string& state_column,
+                     const std::string& id_column) {
   try {
-    return {lines, state_column};
+    return {lines, state_column, id_column};
   } catch (const Error& error) {
     if (error.code() != ErrorCode::kNotFound) {
       throw;
@@ -130,9 +131,9 @@ void DecideInput::read_table(const InputFiles& files, Reading& reading) {
   });
 
   TextLines lines(path_);
-  CsvReader table = open_table(lines, files.state_column);
-  const std::size_t state_column = *table.column(files.state_column);
   const std::string id_name = files.id_column.empty() ? "id" : files.id_column;
+  CsvReader table = open_table(lines, files.state_column, id_name);
+  const std::size_t state_column = *table.column(files.state_column);
   const std::optional<std::size_t> id_column = table.column(id_name);
   if (!id_column && !files.id_column.empty()) {
     fail(ErrorCode::kInvalidArgument, "--id-column: {} has no column named {:?}", path_, id_name);

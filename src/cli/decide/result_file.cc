@@ -34,8 +34,9 @@ Json to_json(const RunIdentity& run) {
 
 // After a power cut, the end of a file may read as zeros.
 bool is_cut_result(std::string_view line) {
-  line = line.substr(0, line.find('\0'));
-  return line.starts_with(kOpening) || kOpening.starts_with(line);
+  const std::string_view text = line.substr(0, line.find_last_not_of('\0') + 1);
+  const bool is_whole = text.size() == line.size() && Json::accept(text);
+  return !is_whole && (text.starts_with(kOpening) || kOpening.starts_with(text));
 }
 
 std::FILE* open_output(const std::string& path, ExistingOutput existing) {

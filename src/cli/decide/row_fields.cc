@@ -5,12 +5,13 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/json_member.h"
 
 namespace cairn {
 namespace {
 
 const Json& member(const Json& object, const char* name, std::string_view parent = "") {
-  const Json* value = JsonFields(object).find(name);
+  const Json* value = find_in_any_case(object, name);
   if (value == nullptr) {
     fail(ErrorCode::kInvalidArgument, "'{}{}' is missing", parent, name);
   }
