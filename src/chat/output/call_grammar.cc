@@ -1,8 +1,182 @@
 #include "chat/output/call_grammar.h"
 
+#include <fmt/ranges.h>
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <array>
+
 #include "base/error.h"
+#include "chat/chat_json.h"
+#include "chat/output/argument_types.h"
+#include "text/grammar/json_schema.h"
 
 namespace cairn {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// What bare text and the list of parameters enforce of a schema, or need not.
+constexpr std::array<std::string_view, 12> kHarmlessKeywords = {
+    "type",    "title",    "description", "default", "examples",    "deprecated",
+    "$schema", "$comment", "$id",         "$defs",   "definitions", "additionalProperties"};
+
+std::string any_but(std::string_view characters) {
+  std::string set;
+  for (const char c : characters) {
+    set += fmt::format("\\x{:02X}", c);
+  }
+  return "[^" + set + "]";
+}
+
+// Matches text that departs from `marker` before its end: part of it, and then a character that is
+// neither its next nor one of `excluded`.
+std::string departure_from(std::string_view marker, std::string_view excluded) {
+  const std::string other = any_but(std::string(excluded) + marker.front());
+  return marker.size() == 1 ? other
+                            : fmt::format("({} | {} {})", other, gbnf_literal(marker.substr(0, 1)),
+                                          departure_from(marker.substr(1), excluded));
+}
+
+// Matches a start of `marker`, neither empty nor whole.
+std::string start_of(std::string_view marker) {
+  const std::string first = gbnf_literal(marker.substr(0, 1));
+  return marker.size() == 2 ? first : fmt::format("{} ({})?", first, start_of(marker.substr(1)));
+}
+
+// Matches any text that lacks `tag`, whose only '<' is its first character.
+std::string text_without(std::string_view tag) {
+  return fmt::format(R"(([^<] | ({0})* "<" {1})* ({0})*)", start_of(tag),
+                     departure_from(tag.substr(1), "<"));
+}
+
+class GrammarWriter {
+ public:
+  explicit GrammarWriter(ToolForm form) : form_(form) {}
+
+  void add_rule(std::string_view name, std::string_view body) {
+    grammar_.rules += fmt::format("{} ::= {}\n", name, body);
+  }
+
+  // Returns the name of the rule for a call to `tool`.
+  std::string add_call(const ToolDefinition& tool, std::size_t number) {
+    tool_ = &tool;
+    schema_ = parse_optional_object(tool.parameters, "a tool's schema");
+    std::string rule = fmt::format("call{}", number);
+    add_rule(rule, form_ == ToolForm::kXml ? xml_call(rule) : json_call(rule));
+    return rule;
+  }
+
+  CallGrammar take() { return std::move(grammar_); }
+
+ private:
+  void report(std::string_view pointer) {
+    grammar_.unenforced.push_back(fmt::format("{}#{}", tool_->name, pointer));
+  }
+
+  // One tool's odd schema must not fail every request that lists the tool.
+  void add_value(const std::string& rule, const std::string& pointer, const Json& fallback) {
+    try {
+      for (const std::string& keyword :
+           append_schema_rules(grammar_.rules, rule, schema_, pointer)) {
+        report(keyword);
+      }
+    } catch (const Error&) {
+      report(pointer);
+      append_schema_rules(grammar_.rules, rule, fallback);
+    }
+  }
+
+  std::string json_call(const std::string& rule) {
+    if (schema_.empty()) {
+      schema_["additionalProperties"] = false;
+    }
+    schema_.emplace("type", "object");
+    add_value(rule + "-arguments", "", {{"type", "object"}});
+    const bool is_bare = form_ == ToolForm::kLlama;
+    const std::string head =
+        fmt::format(R"({}{{"name": "{}", "{}": )", is_bare ? "" : "<tool_call>\n",
+                    escape_json(tool_->name), is_bare ? "parameters" : "arguments");
+    return fmt::format("{} {}-arguments {}", gbnf_literal(head), rule,
+                       gbnf_literal(is_bare ? "}" : "}\n</tool_call>"));
+  }
+
+  void report_others(const Json& schema, const std::string& pointer,
+                     std::initializer_list<std::string_view> enforced) {
+    if (!schema.is_object()) {
+      return;
+    }
+    for (const auto& [keyword, value] : schema.items()) {
+      if (std::ranges::count(kHarmlessKeywords, keyword) + std::ranges::count(enforced, keyword) ==
+          0) {
+        report((Json::json_pointer(pointer) / keyword).to_string());
+      }
+    }
+  }
+
+  // The value and the line break after it.
+  std::string xml_value(const std::string& rule, const Json& schema, const std::string& pointer) {
+    const ArgumentTypes types = types_of(schema, schema_);
+    if (!types.string) {
+      add_value(rule, pointer, Json::object());
+      // Templates show earlier calls' booleans as Python does, and models follow them.
+      const bool is_boolean =
+          types.boolean && !schema.contains("enum") && !schema.contains("const");
+      return fmt::format(R"(({}{}) "\n")", rule, is_boolean ? R"( | "True" | "False")" : "");
+    }
+    if (!schema.contains("enum") || schema.at("enum").empty()) {
+      report_others(schema, pointer, {});
+      return R"(bare-text "\n")";
+    }
+    std::vector<std::string> choices;
+    for (const Json& value : schema.at("enum")) {
+      choices.push_back(
+          gbnf_literal(value.is_string() ? value.get<std::string>() : spaced_json(value)));
+    }
+    report_others(schema, pointer, {"enum"});
+    return fmt::format(R"(({}) "\n")", fmt::join(choices, " | "));
+  }
+
+  std::string xml_call(const std::string& rule) {
+    report_others(schema_, "", {"properties", "required"});
+    std::string body = gbnf_literal(fmt::format("<tool_call>\n<function={}>\n", tool_->name));
+    const Json required = schema_.value("required", Json::array());
+    const Json properties = schema_.value("properties", Json::object());
+    std::size_t number = 0;
+    for (const auto& [name, schema] : properties.items()) {
+      const std::string pointer = (Json::json_pointer("/properties") / name).to_string();
+      const bool is_required =
+          std::find(required.begin(), required.end(), Json(name)) != required.end();
+      body += fmt::format(R"( ({} {} "</parameter>\n"){})",
+                          gbnf_literal(fmt::format("<parameter={}>\n", name)),
+                          xml_value(fmt::format("{}-value{}", rule, number++), schema, pointer),
+                          is_required ? "" : "?");
+    }
+    return body + R"( "</function>\n</tool_call>")";
+  }
+
+  ToolForm form_;
+  const ToolDefinition* tool_ = nullptr;
+  Json schema_;
+  CallGrammar grammar_;
+};
+
+std::string root_rule(const OutputFormat& format, ToolChoice::Kind choice) {
+  const bool is_bare = format.tool_form == ToolForm::kLlama;
+  if (choice != ToolChoice::Kind::kAuto) {
+    const bool may_repeat =
+        format.parallel_calls && choice == ToolChoice::Kind::kRequired && !is_bare;
+    return may_repeat ? R"("\n"{0,2} call ("\n" call)*)" : R"("\n"{0,2} call)";
+  }
+  if (!is_bare) {
+    return text_without(kCallOpen) + " call?";
+  }
+  constexpr std::string_view kBareStart = R"({"name")";
+  return fmt::format(R"(call | ({})? | {} [^\x00]*)", start_of(kBareStart),
+                     departure_from(kBareStart, ""));
+}
+
+}  // namespace
 
 CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice) {
   using Kind = ToolChoice::Kind;
@@ -10,7 +184,26 @@ CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice) {
       (choice.kind == Kind::kAuto && (format.parallel_calls || format.tools.empty()))) {
     return {};
   }
-  fail(ErrorCode::kUnsupported, "calls cannot be forced or limited to one");
+  GrammarWriter writer(format.tool_form);
+  std::vector<std::string> calls;
+  for (const ToolDefinition& tool : format.tools) {
+    if (choice.kind != Kind::kNamed || tool.name == choice.name) {
+      calls.push_back(writer.add_call(tool, calls.size()));
+    }
+  }
+  if (calls.empty() && choice.kind == Kind::kNamed) {
+    fail(ErrorCode::kInvalidArgument, "'tool_choice' names {:?}, which is not in 'tools'",
+         choice.name.substr(0, 100));
+  }
+  if (calls.empty()) {
+    fail(ErrorCode::kInvalidArgument, "'tool_choice' requires a call, but there are no 'tools'");
+  }
+  if (format.tool_form == ToolForm::kXml) {
+    writer.add_rule("bare-text", text_without(kParameterClose));
+  }
+  writer.add_rule("call", fmt::format("{}", fmt::join(calls, " | ")));
+  writer.add_rule("root", root_rule(format, choice.kind));
+  return writer.take();
 }
 
 }  // namespace cairn

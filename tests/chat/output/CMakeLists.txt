@@ -1,1 +1,1 @@
-cairn_tests(output cairn_chat)
+cairn_tests(output cairn_chat cairn_test_support)

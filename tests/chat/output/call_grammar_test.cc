@@ -1,0 +1,97 @@
+#include "chat/output/call_grammar.h"
+
+#include <gtest/gtest.h>
+
+#include "base/error.h"
+#include "support/generated_vocabulary.h"
+#include "text/grammar/matcher.h"
+#include "text/tokenizer.h"
+
+namespace cairn {
+namespace {
+
+using Choice = ToolChoice::Kind;
+
+bool matches(const CallGrammar& grammar, const std::string& text) {
+  static const Tokenizer tokenizer = [] {
+    Metadata metadata;
+    add_generated_vocabulary(metadata, 300);
+    return Tokenizer(metadata);
+  }();
+  GrammarMatcher matcher(grammar.rules, tokenizer);
+  for (const Token token : tokenizer.encode(MarkedText::from_request(text))) {
+    if (!matcher.allows(token)) {
+      return false;
+    }
+    matcher.accept(token);
+  }
+  return matcher.is_complete();
+}
+
+class CallGrammarTest : public testing::TestWithParam<ToolForm> {
+ protected:
+  CallGrammar grammar(const ToolChoice& choice, bool parallel = true) const {
+    const ToolDefinition edit{"edit", "", R"({"type": "object", "required": ["old", "count"],
+        "properties": {"old": {"type": "string"}, "count": {"type": "integer"}}})"};
+    const ToolDefinition odd{"odd", "", R"({"properties": {"a": {"type": "no type"}}})"};
+    return call_grammar(
+        {.tool_form = GetParam(), .tools = {edit, {"clock"}, odd}, .parallel_calls = parallel},
+        choice);
+  }
+
+  std::string call(const std::string& name, const std::string& json, const std::string& xml) const {
+    if (GetParam() == ToolForm::kXml) {
+      return "<tool_call>\n<function=" + name + ">\n" + xml + "</function>\n</tool_call>";
+    }
+    const std::string head = R"({"name": ")" + name;
+    return GetParam() == ToolForm::kLlama
+               ? head + R"(", "parameters": )" + json + "}"
+               : "<tool_call>\n" + head + R"(", "arguments": )" + json + "}\n</tool_call>";
+  }
+
+  std::string edit(const std::string& count = "1") const {
+    return call(
+        "edit", R"({"old": "<<b></p", "count": )" + count + "}",
+        "<parameter=old>\n<<b></p\n</parameter>\n<parameter=count>\n" + count + "\n</parameter>\n");
+  }
+
+  std::string clock() const { return call("clock", "{}", ""); }
+};
+
+INSTANTIATE_TEST_SUITE_P(Forms, CallGrammarTest,
+                         testing::Values(ToolForm::kJson, ToolForm::kXml, ToolForm::kLlama,
+                                         ToolForm::kGeneric));
+
+TEST_P(CallGrammarTest, RequiresACallThatFitsItsSchema) {
+  const CallGrammar required = grammar({Choice::kRequired});
+  EXPECT_TRUE(matches(required, edit()));
+  EXPECT_TRUE(matches(required, clock()));
+  EXPECT_EQ(matches(required, edit() + "\n" + clock()), GetParam() != ToolForm::kLlama);
+  for (const std::string& text :
+       {std::string("No."), edit("1.5"), call("edit", "{}", ""), call("other", "{}", "")}) {
+    EXPECT_FALSE(matches(required, text)) << text;
+  }
+}
+
+TEST_P(CallGrammarTest, AllowsOnlyTheNamedTool) {
+  const CallGrammar named = grammar({Choice::kNamed, "edit"});
+  EXPECT_TRUE(matches(named, edit()));
+  EXPECT_FALSE(matches(named, clock()));
+  EXPECT_THROW(grammar({Choice::kNamed, "other"}), Error);
+}
+
+TEST_P(CallGrammarTest, AllowsTextOrOneCallWhenCallsMayNotBeParallel) {
+  const CallGrammar single = grammar({Choice::kAuto}, false);
+  EXPECT_TRUE(matches(single, "a <<b> <tool {\"n"));
+  EXPECT_TRUE(matches(single, edit()));
+  EXPECT_FALSE(matches(single, edit() + "\n" + clock()));
+  EXPECT_EQ(grammar({Choice::kAuto}).rules, "");
+}
+
+TEST_P(CallGrammarTest, ReportsASchemaThatItCannotEnforce) {
+  EXPECT_TRUE(grammar({Choice::kNamed, "edit"}).unenforced.empty());
+  EXPECT_TRUE(grammar({Choice::kNamed, "odd"}).unenforced.at(0).starts_with("odd#"));
+}
+
+}  // namespace
+}  // namespace cairn
