@@ -14,6 +14,7 @@ dependencies:
   - cpp-httplib=0.43.2
   - libcurl=8.20.0
   - openssl=3
+  - zlib=1.3.2
   - zstd=1.5.7
   - nlohmann_json=3.12.0
   - cli11=2.6.2

@@ -8,6 +8,7 @@ find_package(hwy CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(spdlog CONFIG REQUIRED)
 find_package(utf8proc CONFIG REQUIRED)
+find_package(ZLIB REQUIRED)
 find_package(zstd CONFIG REQUIRED)
 
 # llama.cpp's own CMake package links every ggml back end into each user of ggml-base.

@@ -19,5 +19,6 @@ dependencies:
   - mypy=1.20.0
   - pip
   - pip:
+      - prometheus-client==0.27.0
       - typesafe-sdk==0.7.6
       - backports.zstd==1.9.0 # With it, the SDK compresses requests as on Python 3.14.

@@ -3,33 +3,21 @@
 #include <nlohmann/json.hpp>
 
 #include "base/error.h"
+#include "chat/bounded_json.h"
 
 namespace cairn {
 namespace {
 
 using Json = nlohmann::ordered_json;
 
-// Checked before parsing, because the parser copies nested values recursively.
-bool nests_too_deep(std::string_view json) {
-  int nesting = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < json.size() && nesting <= kMaxJsonNesting; ++at) {
-    const char c = json[at];
-    if (c == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      at += c == '\\' ? 1 : 0;
-    } else {
-      nesting += (c == '[' || c == '{' ? 1 : 0) - (c == ']' || c == '}' ? 1 : 0);
-    }
-  }
-  return nesting > kMaxJsonNesting;
-}
-
 }  // namespace
 
 Json parse_json_or_null(std::string_view text) {
-  return nests_too_deep(text) || !is_json(text) ? Json() : Json::parse(text);
+  try {
+    return is_json(text) ? parse_bounded_json(text, "it", kMaxJsonNesting) : Json();
+  } catch (const Error&) {
+    return {};
+  }
 }
 
 Json parse_optional_object(std::string_view text, std::string_view what) {

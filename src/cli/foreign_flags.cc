@@ -1,5 +1,7 @@
 #include "cli/foreign_flags.h"
 
+#include <spdlog/spdlog.h>
+
 #include <initializer_list>
 
 #include "base/ascii.h"
@@ -57,9 +59,8 @@ void add_foreign_model_flags(Flags& flags) {
           "-cmoe,--cpu-moe", "--no-mmproj,--no-mmproj-auto,--no-mmproj-offload", "--perf,--no-perf",
           "--no-context-shift", "--log-prefix,--log-timestamps", "--log-colors"});
   accept(flags, kValue,
-         {"-tb,--threads-batch", "--poll,--poll-batch", "-dt,--defrag-thold", "--load-mode",
-          "-ncmoe,--n-cpu-moe", "-sm,--split-mode", "-mg,--main-gpu", "-fitt,--fit-target",
-          "-fitc,--fit-ctx", "--keep"});
+         {"-tb,--threads-batch", "--poll,--poll-batch", "-dt,--defrag-thold", "-ncmoe,--n-cpu-moe",
+          "-sm,--split-mode", "-mg,--main-gpu", "-fitt,--fit-target", "-fitc,--fit-ctx", "--keep"});
   refuse(
       flags,
       {{"-mm,--mmproj,-mmu,--mmproj-url", "LLAMA_ARG_MMPROJ,LLAMA_ARG_MMPROJ_URL", kValue,
@@ -79,7 +80,6 @@ void add_foreign_model_flags(Flags& flags) {
        {"-ot,--override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", kValue, "placing single tensors"},
        {"--override-kv", "", kValue, "overriding a model's metadata"},
        {"--rpc", "LLAMA_ARG_RPC", kValue, "remote back ends"},
-       {"--mlock", "LLAMA_ARG_MLOCK", kNothing, "locking the model in memory"},
        {"--numa", "LLAMA_ARG_NUMA", kValue, "NUMA placement other than through numactl", "numactl"},
        {"-mu,--model-url,-dr,--docker-repo", "LLAMA_ARG_MODEL_URL,LLAMA_ARG_DOCKER_REPO", kValue,
         "downloads other than through -hf"},
@@ -99,19 +99,21 @@ void add_foreign_generation_flags(Flags& flags) {
 
 void add_foreign_server_flags(Flags& flags) {
   using enum Takes;
-  accept(flags, kNothing, {"--no-webui"});
+  accept(flags, kNothing, {"--no-webui,--no-ui", "--no-cors-credentials"});
+  // llama-server runs them for its own web page. They change no answer, but are worth a word.
+  flags.add({"--tools", "", "LLAMA_ARG_TOOLS"}, "NAMES", [](const std::string& /*value*/) {
+    spdlog::warn("--tools: Cairn runs no tools itself; a request's own tools do not need the flag");
+  });
   accept(flags, kValue,
          {"--threads-http", "--cache-reuse", "-sps,--slot-prompt-similarity",
           "-ctxcp,--ctx-checkpoints,--swa-checkpoints"});
   refuse(flags,
          {{"--embedding,--embeddings", "LLAMA_ARG_EMBEDDINGS", kNothing, "embeddings"},
           {"--rerank,--reranking", "LLAMA_ARG_RERANKING", kNothing, "reranking"},
-          {"--metrics", "LLAMA_ARG_ENDPOINT_METRICS", kNothing, "/metrics"},
           {"--props", "LLAMA_ARG_ENDPOINT_PROPS", kNothing, "changing /props"},
-          {"--webui", "LLAMA_ARG_WEBUI", kNothing, "a web page"},
+          {"--webui,--ui", "LLAMA_ARG_WEBUI,LLAMA_ARG_UI", kNothing, "a web page"},
           {"--path", "LLAMA_ARG_STATIC_PATH", kValue, "serving files"},
           {"--api-prefix", "LLAMA_ARG_API_PREFIX", kValue, "a prefix for its routes"},
-          {"--tools", "LLAMA_ARG_TOOLS", kValue, "built-in tools"},
           {"--ssl-key-file,--ssl-cert-file", "LLAMA_ARG_SSL_KEY_FILE,LLAMA_ARG_SSL_CERT_FILE",
            kValue, "TLS other than through a reverse proxy"}});
 }

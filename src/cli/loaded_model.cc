@@ -13,9 +13,13 @@ namespace {
 
 // Loading peaks while the weights are repacked, so what came before is given back first.
 std::unique_ptr<Backend> load_backend(const ModelFile& file, const Program& program,
-                                      const CpuOptions& options) {
+                                      const ModelOptions& options) {
   shed_idle_memory(file);
-  return make_cpu_backend(program, options);
+  std::unique_ptr<Backend> backend = make_cpu_backend(program, options.cpu);
+  if (options.lock_memory) {
+    lock_mapped_memory();
+  }
+  return backend;
 }
 
 }  // namespace
@@ -49,7 +53,7 @@ LoadedModel::LoadedModel(const ModelOptions& options, const MakeStore& make_stor
       program(load_program(file, options.rope)),
       tokenizer(file.metadata()),
       engine_options(plan_engine(options, file, program)),
-      backend(load_backend(file, program, options.cpu)),
+      backend(load_backend(file, program, options)),
       engine(*backend, tokenizer, engine_options,
              make_store ? make_store(file, *backend, cache_layout()) : nullptr) {}
 

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "server/request_id.h"
 
 namespace cairn {
 namespace {
@@ -75,7 +76,7 @@ int main(int argc, char** argv) {
   try {
     // Standard output carries only a command's result.
     spdlog::set_default_logger(spdlog::stderr_color_mt("cairn"));
-    spdlog::set_pattern("%H:%M:%S %^%l%$: %v");
+    cairn::set_log_pattern("%H:%M:%S %^%l%$: %*%v");
     cairn::run(std::vector<std::string>(argv + 1, argv + argc));
     return 0;
   } catch (const std::bad_alloc&) {

@@ -49,6 +49,17 @@ void check_gpu_layers(const std::string& value) {
   }
 }
 
+// Whether the mode locks memory. The others only choose how llama.cpp reads the file.
+bool parse_load_mode(const std::string& value) {
+  const std::string mode = lower_case(value);
+  const bool locks = mode == "mlock" || mode == "mmap+mlock";
+  if (!locks && mode != "auto" && mode != "none" && mode != "mmap" && mode != "dio") {
+    fail(ErrorCode::kInvalidArgument,
+         "expected auto, none, mmap, mlock, mmap+mlock or dio, got '{}'", value);
+  }
+  return locks;
+}
+
 void add_source_flags(Flags& flags, ModelSource& source) {
   flags.group("Model");
   flags.add({"-m,--model", "A GGUF file, or a folder of safetensors", "LLAMA_ARG_MODEL"}, "PATH",
@@ -80,6 +91,12 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
       {"--memory-budget", "Memory for the whole process, in MiB or as in 6G (default: 80% of all)",
        "LLAMA_ARG_MEMORY_BUDGET"},
       "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
+  flags.add({"-lm,--load-mode", "mlock or mmap+mlock act as --mlock; other modes change nothing",
+             "LLAMA_ARG_LOAD_MODE"},
+            "MODE",
+            [&](const std::string& value) { options.lock_memory = parse_load_mode(value); });
+  flags.add_switch({"--mlock", "Keep the loaded model from being swapped out", "LLAMA_ARG_MLOCK"},
+                   options.lock_memory);
   flags.add_switch({"-fit,--fit",
                     "on or off: choose the context or the cache's types to fit in memory, where "
                     "no flag sets them (default: on)",

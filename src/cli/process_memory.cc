@@ -2,9 +2,13 @@
 
 #include <llama.h>
 #include <malloc.h>
+#include <spdlog/spdlog.h>
+#include <sys/mman.h>
 
+#include <cerrno>
 #include <string>
 #include <string_view>
+#include <system_error>
 
 #include "base/arithmetic.h"
 
@@ -39,6 +43,14 @@ std::size_t request_bytes(std::size_t vocabulary_size) {
 
 std::size_t process_bytes(std::size_t threads) {
   return 30 * kMiB + threads * 256 * kKiB;
+}
+
+void lock_mapped_memory() {
+  // Without MCL_ONFAULT it would read the file's copy of the repacked weights back in.
+  if (mlockall(MCL_CURRENT | MCL_ONFAULT) != 0) {
+    spdlog::warn("--mlock: cannot lock the model in memory ({}); lift the limit with ulimit -l",
+                 std::generic_category().message(errno));
+  }
 }
 
 void shed_idle_memory(const ModelFile& file) {

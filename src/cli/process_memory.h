@@ -17,6 +17,9 @@ std::size_t request_bytes(std::size_t vocabulary_size);
 // Code, stacks and the heap's slack, with a few dozen connections open.
 std::size_t process_bytes(std::size_t threads);
 
+// Keeps what is mapped now, such as the weights, from being swapped out. Warns if it cannot.
+void lock_mapped_memory();
+
 // Returns to the system what reading the file and its vocabulary left behind, and keeps the
 // allocator from holding freed memory for each connection's thread.
 void shed_idle_memory(const ModelFile& file);

@@ -9,10 +9,10 @@
 
 #include "cli/commands.h"
 #include "cli/foreign_flags.h"
+#include "cli/http_flags.h"
 #include "cli/model_catalogue.h"
 #include "cli/served_model.h"
 #include "cli/stop_signal.h"
-#include "cli/text_file.h"
 #include "server/http_server.h"
 #include "server/router.h"
 #include "server/trace_recorder.h"
@@ -27,40 +27,12 @@ struct ServeOptions {
   RouterOptions router;
 };
 
-// A key that was meant but is blank, as from an unset shell variable, must not open the server.
-void add_keys(const std::vector<std::string>& keys, HttpOptions& http) {
-  if (keys.empty()) {
-    fail(ErrorCode::kInvalidArgument, "it holds no key; give one, or leave the flag out");
-  }
-  http.api_keys.insert(http.api_keys.end(), keys.begin(), keys.end());
-}
-
 void add_server_flags(Flags& flags, ServeOptions& options) {
-  HttpOptions& http = options.http;
-  flags.group("Server");
-  flags.add({"--host", "The address to listen on (default: 127.0.0.1)", "LLAMA_ARG_HOST"}, "HOST",
-            http.host);
-  flags.add({"--port", "The port; 0 takes any free one (default: 8080)", "LLAMA_ARG_PORT"}, "PORT",
-            http.port, 0, 65535);
-  flags.add({"--api-key", "Keys, separated by commas, of which a request needs one",
-             "LLAMA_ARG_API_KEY,LLAMA_API_KEY"},
-            "KEYS", [&](const std::string& value) { add_keys(split_list(value), http); });
-  flags.add(
-      {"--api-key-file", "A file with one key a line", "LLAMA_ARG_API_KEY_FILE"}, "PATH",
-      [&](const std::string& path) { add_keys(split_list(read_text_file(path), '\n'), http); });
-  flags.add({"-to,--timeout", "How long a read from or write to a client may take (default: 600)",
-             "LLAMA_ARG_TIMEOUT"},
-            "SECONDS", [&](const std::string& value) {
-              http.timeout = std::chrono::seconds(parse_number<int>(value, 1, 1000000));
-            });
+  add_http_flags(flags, options.http);
   flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'",
              "LLAMA_ARG_RECORD_TRACE"},
             "FILE", [&](const std::string& path) { options.trace_path = path; });
   add_foreign_server_flags(flags);
-}
-
-bool is_loopback(const std::string& host) {
-  return host.starts_with("127.") || host == "::1" || host == "localhost";
 }
 
 // `model_field` is what a request needs to choose a model, if it has to.
@@ -105,22 +77,23 @@ void run_serve(Arguments arguments) {
   }
   HttpServer server(options.http);
   const bool needs_key = !options.http.api_keys.empty();
-  if (!needs_key && !is_loopback(options.http.host)) {
-    spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.http.host);
-  }
 
   const WrapRoutes wrap = [&](std::vector<Route>& routes) {
     if (recorder) {
       recorder->wrap(routes);
     }
   };
+  std::optional<StopSignal> stop;  // It outlives the models, which write their states as they go.
   const auto serve = [&](std::vector<Route> routes, const std::string& name,
                          const std::string& model_field) {
-    StopSignal stop({SIGINT, SIGTERM});
+    stop.emplace({SIGINT, SIGTERM});
+    stop->tolerate(SIGTERM);
     const std::string url = server.url();
     server.serve(std::move(routes), [&] {
       print_what_to_try(name, model_field, url, needs_key, model_options.disk.has_tier());
-      stop.wait();
+      if (stop->wait() == SIGTERM) {
+        server.drain([&] { return stop->take(); });
+      }
       spdlog::info("stopping");
     });
   };

@@ -7,6 +7,7 @@
 #include "cli/cache_summary.h"
 #include "cli/memory_budget.h"
 #include "cli/prefix_flags.h"
+#include "server/metrics_route.h"
 #include "server/systemone_routes.h"
 
 namespace cairn {
@@ -23,6 +24,9 @@ void add_served_model_flags(Flags& flags, ServedModelOptions& options) {
                    prefill);
   flags.add_switch({"--no-prefill-assistant", "", "LLAMA_ARG_NO_PREFILL_ASSISTANT"},
                    [&](const std::string& value) { prefill = !parse_bool(value); });
+  flags.add_switch(
+      {"--metrics", "Answer GET /metrics, for Prometheus", "LLAMA_ARG_ENDPOINT_METRICS"},
+      options.metrics);
   options.disk.add_to(flags);
   add_model_flags(flags, options.model);
   add_prefix_flags(flags, options.model.prefix, options.generation);
@@ -49,6 +53,7 @@ ServedModel::ServedModel(ServedModelOptions options)
 void ServedModel::add_routes() {
   add_openai_routes(service_, routes_);
   add_llama_routes(service_, routes_);
+  add_metrics_route(service_, options_.metrics, routes_);
   add_systemone_routes(service_, options_.decisions, routes_);
   add_slot_routes(service_,
                   options_.disk.slot_options(model_.file, *model_.backend, model_.cache_layout(),

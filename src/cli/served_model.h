@@ -16,6 +16,7 @@ namespace cairn {
 // The settings of `serve` that belong to a model and not to the process.
 struct ServedModelOptions {
   std::string alias;
+  bool metrics = false;
   DiskFlags disk;
   ModelOptions model;
   GenerationOptions generation;

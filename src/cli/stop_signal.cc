@@ -2,13 +2,17 @@
 
 #include <semaphore.h>
 
+#include <atomic>
+
 namespace cairn {
 namespace {
 
 // A handler can reach only a global, and posting is among the few things that it may do.
 sem_t arrivals;
+std::atomic<int> last_signal;
 
-void note_arrival(int /*signal*/) {
+void note_arrival(int signal) {
+  last_signal = signal;
   sem_post(&arrivals);
 }
 
@@ -33,13 +37,21 @@ StopSignal::~StopSignal() {
   sem_destroy(&arrivals);
 }
 
+void StopSignal::tolerate(int signal) {
+  struct sigaction action = {};
+  action.sa_handler = note_arrival;
+  action.sa_flags = SA_RESTART;
+  sigaction(signal, &action, nullptr);
+}
+
 bool StopSignal::take() {
   return sem_trywait(&arrivals) == 0;
 }
 
-void StopSignal::wait() {
+int StopSignal::wait() {
   while (sem_wait(&arrivals) != 0) {
   }
+  return last_signal;
 }
 
 }  // namespace cairn

@@ -16,9 +16,13 @@ class StopSignal {
   StopSignal& operator=(const StopSignal&) = delete;
   ~StopSignal();
 
+  // From now on `signal`, one of its own, is noted however often it comes.
+  void tolerate(int signal);
+
   // Whether a signal has come since the last call.
   bool take();
-  void wait();
+  // Returns the signal that came last.
+  int wait();
 
  private:
   std::vector<std::pair<int, struct sigaction>> replaced_;

@@ -3,7 +3,8 @@ cairn_library(server cairn_chat cairn_engine nlohmann_json::nlohmann_json OpenSS
 target_include_directories(cairn_server SYSTEM PRIVATE
   $<TARGET_PROPERTY:httplib::httplib,INTERFACE_INCLUDE_DIRECTORIES>)
 # TypeSafe's SDK compresses request bodies wherever Python has zstd.
-target_link_libraries(cairn_server PRIVATE zstd::libzstd_shared)
-set_source_files_properties(http_server.cc PROPERTIES COMPILE_DEFINITIONS CPPHTTPLIB_ZSTD_SUPPORT)
+target_link_libraries(cairn_server PRIVATE zstd::libzstd_shared ZLIB::ZLIB)
+set_source_files_properties(http_server.cc PROPERTIES
+  COMPILE_DEFINITIONS "CPPHTTPLIB_ZSTD_SUPPORT;CPPHTTPLIB_ZLIB_SUPPORT")
 # A request spends its time in the engine, so this folder is compiled for a quick build.
 target_compile_options(cairn_server PRIVATE -Og)

@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
 #include <chrono>
 #include <utility>
 
@@ -24,6 +25,8 @@ class Delivery {
            std::shared_ptr<Wording> wording)
       : unenforced_(request.sampling.unenforced_keywords),
         generation_(service.engine.submit(std::move(request))),
+        metrics_(service.metrics),
+        arrived_(http.arrived),
         wording_(std::move(wording)),
         is_abandoned_(http.is_abandoned),
         heartbeat_(http.heartbeat) {}
@@ -54,8 +57,8 @@ class Delivery {
 
   std::optional<Answer> take(Await what) {
     std::optional<Answer> part = generation_.take(what, kAbandonmentCheck);
-    if (part && part->stop) {
-      log_timings(part->timings, wording_->messages());
+    if (part) {
+      note(*part);
     }
     return part;
   }
@@ -77,6 +80,20 @@ class Delivery {
       event.data = with_unenforced(std::move(event.data));
     }
     return event_bytes(events);
+  }
+
+  void note(const Answer& part) {
+    const Timings& timings = part.timings;
+    const Clock::time_point now = Clock::now();
+    // From the first part, which no slow reader has held up.
+    const Seconds unexplained = now - submitted_ - timings.prompt_time - timings.generation_time;
+    queued_ = queued_.value_or(std::max(unexplained, Seconds()));
+    if (part.stop) {
+      metrics_->record(
+          timings,
+          {.preparation = submitted_ - arrived_, .queue = queued_, .whole = now - arrived_});
+      log_timings(timings, wording_->messages());
+    }
   }
 
   void send_parts(const WriteBytes& write) {
@@ -103,6 +120,10 @@ class Delivery {
 
   std::vector<std::string> unenforced_;  // Until they are reported.
   Generation generation_;
+  std::shared_ptr<RequestMetrics> metrics_;
+  Clock::time_point arrived_;
+  Clock::time_point submitted_ = Clock::now();
+  std::optional<Seconds> queued_;
   std::shared_ptr<Wording> wording_;
   std::function<bool()> is_abandoned_;
   std::chrono::milliseconds heartbeat_;

@@ -1,11 +1,12 @@
 #include "server/http_server.h"
 
-// curl labels a body as a form unless told otherwise, and httplib would refuse one over 8 KiB.
-#define CPPHTTPLIB_FORM_URL_ENCODED_PAYLOAD_MAX_LENGTH CPPHTTPLIB_PAYLOAD_MAX_LENGTH
 #define CPPHTTPLIB_LISTEN_BACKLOG 512
+// Lifted, so that the limit on all the headers together is the one that a client meets.
+#define CPPHTTPLIB_HEADER_MAX_LENGTH (std::size_t{1} << 20)
+#define CPPHTTPLIB_MAX_LINE_LENGTH CPPHTTPLIB_HEADER_MAX_LENGTH
 #include <httplib.h>
+#include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <future>
@@ -14,26 +15,33 @@
 #include <thread>
 #include <utility>
 
-#include "base/arithmetic.h"
 #include "base/ascii.h"
 #include "base/error.h"
-#include "server/api_keys.h"
+#include "server/client_socket.h"
 #include "server/error_response.h"
+#include "server/gate.h"
+#include "server/request_id.h"
 
 namespace cairn {
 namespace {
 
-constexpr std::size_t kMostConnections = 512;
-constexpr std::size_t kLargestBody = CPPHTTPLIB_PAYLOAD_MAX_LENGTH;
+using Clock = std::chrono::steady_clock;
+
+// Beyond those of a full queue, for health checks and refusals.
+constexpr std::size_t kSpareConnections = 256;
+constexpr std::chrono::milliseconds kDrainCheck{20};
+constexpr std::size_t kLongestLoggedPath = 200;
 
 // httplib's pool can leave a connection of a burst waiting behind a long answer.
 class ThreadPerConnection final : public httplib::TaskQueue {
  public:
+  explicit ThreadPerConnection(std::size_t most) : most_(most) {}
+
   bool enqueue(std::function<void()> serve) override {
     connections_.remove_if([](const std::future<void>& connection) {
       return connection.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
     });
-    if (connections_.size() >= kMostConnections) {
+    if (connections_.size() >= most_) {
       return false;
     }
     try {
@@ -47,24 +55,69 @@ class ThreadPerConnection final : public httplib::TaskQueue {
   void shutdown() override { connections_.clear(); }
 
  private:
+  std::size_t most_;
   std::list<std::future<void>> connections_;
 };
 
-// httplib's own parameters include what it makes of a body that is labelled as a form.
-NamedValues query_of(const httplib::Request& request) {
-  httplib::Params parameters;
-  if (const std::size_t mark = request.target.find('?'); mark != std::string::npos) {
-    httplib::detail::parse_query_text(request.target.substr(mark + 1), parameters);
+// httplib's own stream limits each wait but not their sum, and does not notice a stop.
+class LimitedStream final : public httplib::Stream {
+ public:
+  explicit LimitedStream(ClientSocket& client) : client_(&client) {}
+
+  ssize_t read(char* bytes, std::size_t size) override { return client_->read({bytes, size}); }
+  ssize_t write(const char* bytes, std::size_t size) override {
+    return client_->write({bytes, size});
   }
-  return {parameters.begin(), parameters.end()};
+  bool is_readable() const override { return client_->has_unread_bytes(); }
+  bool wait_readable() const override { return true; }  // read() and write() do the waiting.
+  bool wait_writable() const override { return true; }
+  socket_t socket() const override { return client_->descriptor(); }
+  time_t duration() const override { return 0; }
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+
+ private:
+  ClientSocket* client_;
+};
+
+// One request and its response.
+struct Exchange {
+  ClientSocket* client;
+  Clock::time_point arrived = Clock::now();
+  RequestHead head = {};
+  Admission admission = {};
+  std::string id = {};
+  std::optional<LoggedRequestId> logged_id = {};
+  bool failed = false;
+
+  void identify(const httplib::Request& request) {
+    if (id.empty()) {
+      id = choose_request_id(request.get_header_value("X-Request-Id"));
+      logged_id.emplace(id);
+    }
+  }
+};
+
+// httplib gives its handlers nothing that leads back to the connection.
+thread_local Exchange* exchange = nullptr;
+
+RequestHead head_of(const httplib::Request& request) {
+  RequestHead head{
+      request.method, request.path, {}, request.get_header_value_u64("Content-Length")};
+  for (const auto& [name, value] : request.headers) {
+    head.headers.emplace(lower_case(name), request.get_header_value(name));
+  }
+  return head;
 }
 
-NamedValues headers_of(const httplib::Request& request) {
-  NamedValues headers;
-  for (const auto& [name, value] : request.headers) {
-    headers.emplace(lower_case(name), request.get_header_value(name));
+// Every body is JSON, though curl labels one as a form, and every response is whole and plain.
+void keep_httplib_from_interpreting(httplib::Request& request) {
+  request.headers.erase("Content-Type");
+  request.headers.erase("Accept-Encoding");
+  request.ranges.clear();
+  if (!request.has_header("Content-Length") && !request.has_header("Transfer-Encoding")) {
+    request.set_header("Content-Length", "0");
   }
-  return headers;
 }
 
 void deliver(RouteResponse from, httplib::Response& to) {
@@ -90,6 +143,34 @@ void deliver(RouteResponse from, httplib::Response& to) {
       });
 }
 
+// Returns whether the gate has answered in the route's place.
+bool deliver_early_reply(httplib::Response& response) {
+  const std::optional<RouteResponse>& reply = exchange->admission.reply;
+  if (reply) {
+    deliver(*reply, response);
+  }
+  return reply.has_value();
+}
+
+// Runs just before any response goes out.
+void stamp(const httplib::Request& request, httplib::Response& response) {
+  exchange->identify(request);
+  exchange->client->start_response();
+  exchange->failed = response.status >= 400;
+  NamedValues& headers = exchange->admission.headers;
+  // OpenAI's SDK reads the first, and Anthropic's the second.
+  headers["X-Request-Id"] = headers["Request-Id"] = exchange->id;
+  for (const auto& [name, value] : headers) {
+    response.headers.erase(name);
+    response.set_header(name, value);
+  }
+  if (exchange->failed && !is_health_path(request.path)) {
+    spdlog::info("answered {:?} with {}",
+                 (request.method + " " + request.path).substr(0, kLongestLoggedPath),
+                 response.status);
+  }
+}
+
 [[noreturn]] void fail_to_listen(const HttpOptions& options, int error) {
   if (error == EADDRINUSE || error == EACCES) {
     fail(ErrorCode::kNetwork, "port {} {}; choose another with --port", options.port,
@@ -102,153 +183,167 @@ void deliver(RouteResponse from, httplib::Response& to) {
 
 }  // namespace
 
-class HttpServer::Listener {
+class HttpServer::Listener final : private httplib::Server {
  public:
-  explicit Listener(HttpOptions options) : options_(std::move(options)) {
-    configure();
+  explicit Listener(HttpOptions options) : options_(std::move(options)), gate_(options_) {
+    // httplib decodes %41 in a header, so a key must be decoded too to match.
+    for (std::string& key : options_.api_keys) {
+      key = httplib::decode_path_component(key);
+    }
+    configure_sockets();
+    configure_handlers();
     errno = 0;
-    port_ = options_.port == 0 ? server_.bind_to_any_port(options_.host) : options_.port;
-    if (port_ < 0 || (options_.port != 0 && !server_.bind_to_port(options_.host, port_))) {
+    port_ = options_.port == 0 ? bind_to_any_port(options_.host) : options_.port;
+    if (port_ < 0 || (options_.port != 0 && !bind_to_port(options_.host, port_))) {
       fail_to_listen(options_, errno);
     }
-    thread_ = std::thread([this] { server_.listen_after_bind(); });
-    server_.wait_until_ready();
+    thread_ = std::thread([this] { listen_after_bind(); });
+    wait_until_ready();
   }
 
-  ~Listener() {
+  ~Listener() override {
     stopping_ = true;
-    server_.stop();
+    stop();
     thread_.join();
   }
 
-  std::string url() const {
-    const std::string& host = options_.host;
-    const std::string local = host == "0.0.0.0" ? "127.0.0.1" : host == "::" ? "::1" : host;
-    const bool is_ipv6 = local.find(':') != std::string::npos;
-    return fmt::format("http://{}:{}", is_ipv6 ? "[" + local + "]" : local, port_);
-  }
-
-  void open(std::vector<Route> routes) {
-    routes_ = std::move(routes);
-    open_ = true;
-  }
+  const HttpOptions& options() const { return options_; }
+  Gate& gate() { return gate_; }
+  int port() const { return port_; }
 
  private:
-  void configure() {
-    using Outcome = httplib::Server::HandlerResponse;
-    server_.new_task_queue = [] { return new ThreadPerConnection; };
+  void configure_sockets() {
+    new_task_queue = [this] {
+      return new ThreadPerConnection(options_.most_requests + kSpareConnections);
+    };
     // With httplib's default, SO_REUSEPORT, a second server would silently share a busy port.
-    server_.set_socket_options([](socket_t socket) {
+    set_socket_options([](socket_t socket) {
       const int on = 1;
       setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
     });
-    server_.set_tcp_nodelay(true);
-    server_.set_read_timeout(options_.timeout);
-    server_.set_write_timeout(options_.timeout);
-    server_.set_error_handler(
-        [this](const auto& request, auto& response) { explain(request, response); });
-    server_.set_pre_routing_handler([this](const auto& request, auto& response) {
-      const std::optional<Failure> refusal = screen(request);
-      if (!refusal) {
-        return Outcome::Unhandled;
-      }
-      deliver(word(request, *refusal), response);
-      return Outcome::Handled;
+    set_tcp_nodelay(true);
+    set_keep_alive_timeout(options_.idle_timeout.count());  // Only for its Keep-Alive header.
+    set_payload_max_length(options_.largest_body);
+  }
+
+  void configure_handlers() {
+    set_expect_100_continue_handler([](const auto& /*request*/, auto& response) {
+      return deliver_early_reply(response) ? response.status : 100;
     });
-    const httplib::Server::Handler handle = [this](const auto& request, auto& response) {
+    set_pre_routing_handler([](const auto& /*request*/, auto& response) {
+      return deliver_early_reply(response) ? HandlerResponse::Handled : HandlerResponse::Unhandled;
+    });
+    const Handler handle = [this](const auto& request, auto& response) {
       deliver(answer(request), response);
     };
-    server_.Get(".*", handle).Post(".*", handle);
-  }
-
-  const Route* find_route(const httplib::Request& request) const {
-    const std::string method = request.method == "HEAD" ? "GET" : request.method;
-    const auto route = std::ranges::find_if(routes_, [&](const Route& each) {
-      return each.method == method && has_path(each, request.path);
-    });
-    return route == routes_.end() ? nullptr : &*route;
-  }
-
-  RouteResponse word(const httplib::Request& request, const Failure& failure) const {
-    if (open_) {
-      for (const Route& route : routes_) {
-        if (route.word_failure && has_path(route, request.path)) {
-          return route.word_failure(failure);
-        }
+    // Any path: a dot would leave out line breaks.
+    Get(R"([\s\S]*)", handle).Post(R"([\s\S]*)", handle);
+    set_error_handler([this](const auto& request, auto& response) {
+      if (response.body.empty()) {
+        deliver(gate_.word(request.path, explain(response.status)), response);
       }
-    }
-    return error_response(failure);
+    });
+    set_post_routing_handler(stamp);
   }
 
-  // Words the errors that httplib finds by itself.
-  void explain(const httplib::Request& request, httplib::Response& response) const {
-    if (response.body.empty()) {
-      const std::string message =
-          response.status == 413
-              ? fmt::format("the body is larger than {} MiB; send less", kLargestBody / kMiB)
-              : fmt::format("{}; send well-formed HTTP", httplib::status_message(response.status));
-      deliver(word(request, {response.status, message}), response);
+  bool process_and_close_socket(socket_t socket) override {
+    ClientSocket client(socket, options_, stopping_);
+    while (client.await_head() && serve_request(client)) {
     }
+    return true;
   }
 
-  // What can be refused before the body is read.
-  std::optional<Failure> screen(const httplib::Request& request) const {
-    const bool is_public = request.path == "/health" || request.path == "/v1/health";
-    if (!is_public && !is_authorised(options_.api_keys, request.get_header_value("Authorization"),
-                                     request.get_header_value("X-Api-Key"))) {
-      return Failure{401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'"};
+  // Returns whether the connection can take another.
+  bool serve_request(ClientSocket& client) {
+    Exchange current{.client = &client};
+    exchange = &current;
+    LimitedStream stream(client);
+    bool closed = false;
+    const bool sent = process_request(stream, "", 0, "", 0, false, closed, [&](auto& request) {
+      client.start_body();
+      current.identify(request);
+      current.head = head_of(request);
+      current.admission = gate_.admit(current.head);
+      keep_httplib_from_interpreting(request);
+    });
+    exchange = nullptr;
+    return sent && !closed && !current.failed;
+  }
+
+  // For the errors that httplib finds by itself.
+  Failure explain(int status) const {
+    if (const std::optional<Failure>& limit = exchange->client->broken_limit()) {
+      return *limit;
     }
-    if (!open_) {
-      return Failure{503, "Loading model; try again when /health answers 200"};
+    if (status == 413) {
+      return gate_.body_too_large();
     }
-    if (find_route(request) != nullptr) {
-      return std::nullopt;
-    }
-    const auto other = std::ranges::find_if(
-        routes_, [&](const Route& each) { return has_path(each, request.path); });
-    if (other != routes_.end()) {
-      return Failure{405, fmt::format("use {} for {}", other->method, request.path)};
-    }
-    return Failure{
-        404, fmt::format("there is no route {}; chat is at /v1/chat/completions", request.path)};
+    return {status, fmt::format("{}; send {}", httplib::status_message(status),
+                                status == 415 ? "the body plain, or compressed with zstd or gzip"
+                                              : "well-formed HTTP, with at most 100 headers")};
   }
 
   RouteResponse answer(const httplib::Request& request) const {
     try {
-      const Route& route = *find_route(request);
+      const Route& route = *exchange->admission.route;
+      const bool has_argument = route.path.ends_with('*');
       return route.handle(
-          {request.body,
-           [this, closed = request.is_connection_closed] { return stopping_ || closed(); },
-           route.path.ends_with('*') ? request.path.substr(route.path.size() - 1) : "",
-           query_of(request), headers_of(request)});
+          {.body = request.body,
+           .is_abandoned =
+               [this, closed = request.is_connection_closed] { return stopping_ || closed(); },
+           .argument = has_argument ? request.path.substr(route.path.size() - 1) : "",
+           .query = NamedValues(request.params.begin(), request.params.end()),
+           .headers = exchange->head.headers,
+           .id = exchange->id,
+           .heartbeat = options_.heartbeat,
+           .arrived = exchange->arrived});
     } catch (const std::exception&) {
-      return word(request, describe_failure(std::current_exception()));
+      return gate_.word(request.path, describe_failure(std::current_exception()));
     }
   }
 
   HttpOptions options_;
+  Gate gate_;
   int port_ = 0;
-  std::vector<Route> routes_;  // Read only once open_ is set.
-  std::atomic<bool> open_ = false;
   std::atomic<bool> stopping_ = false;
-  httplib::Server server_;
   std::thread thread_;
 };
 
-HttpServer::HttpServer(HttpOptions options)
-    : listener_(std::make_unique<Listener>(std::move(options))) {}
+HttpServer::HttpServer(HttpOptions options) {
+  if (options.api_keys.empty() && !is_loopback(options.host)) {
+    spdlog::warn("anyone who can reach {} can use this server; set --api-key", options.host);
+  }
+  listener_ = std::make_unique<Listener>(std::move(options));
+}
 
 HttpServer::~HttpServer() = default;
 
 std::string HttpServer::url() const {
-  return listener_->url();
+  const std::string& host = listener_->options().host;
+  const std::string local = host == "0.0.0.0" ? "127.0.0.1" : host == "::" ? "::1" : host;
+  const bool is_ipv6 = local.find(':') != std::string::npos;
+  return fmt::format("http://{}:{}", is_ipv6 ? "[" + local + "]" : local, listener_->port());
 }
 
 void HttpServer::serve(std::vector<Route> routes, const std::function<void()>& meanwhile) {
   // The routes borrow from the caller, so the connections must end even if `meanwhile` throws.
-  const std::unique_ptr<Listener> listener = std::move(listener_);
-  listener->open(std::move(routes));
+  const httplib::detail::scope_exit close_connections([this] { listener_.reset(); });
+  listener_->gate().open(std::move(routes));
   meanwhile();
+}
+
+void HttpServer::drain(const std::function<bool()>& is_cut_short) {
+  Gate& gate = listener_->gate();
+  const std::chrono::seconds timeout = listener_->options().drain_timeout;
+  const Clock::time_point deadline = Clock::now() + timeout;
+  gate.drain();
+  if (const std::size_t count = gate.requests_under_way(); count > 0) {
+    spdlog::info("draining: up to {} s for {} under way; a second signal stops at once",
+                 timeout.count(), count);
+  }
+  while (gate.requests_under_way() > 0 && Clock::now() < deadline && !is_cut_short()) {
+    std::this_thread::sleep_for(kDrainCheck);
+  }
 }
 
 }  // namespace cairn

@@ -1,27 +1,20 @@
 #pragma once
 
-#include <chrono>
 #include <functional>
 #include <memory>
 #include <string>
 #include <vector>
 
+#include "server/http_options.h"
 #include "server/route.h"
 
 namespace cairn {
-
-struct HttpOptions {
-  std::string host = "127.0.0.1";
-  int port = 8080;                    // 0: any free one.
-  std::vector<std::string> api_keys;  // When there are some, every route but /health needs one.
-  std::chrono::seconds timeout{600};  // For each read from or write to a client.
-};
 
 // HTTP with one thread a connection. It listens from its construction, so that a busy port is
 // reported before a model loads, and answers 503 until it has routes.
 class HttpServer {
  public:
-  // Throws kNetwork.
+  // Throws kNetwork. Warns if other machines may use it without a key.
   explicit HttpServer(HttpOptions options);
   ~HttpServer();
 
@@ -30,6 +23,10 @@ class HttpServer {
 
   // Answers `routes` for as long as `meanwhile` runs, then closes every connection. Call it once.
   void serve(std::vector<Route> routes, const std::function<void()>& meanwhile);
+
+  // For `meanwhile`: refuses new work, and returns when the requests under way have ended, the
+  // drain's time has run out, or `is_cut_short` says so.
+  void drain(const std::function<bool()>& is_cut_short);
 
  private:
   class Listener;

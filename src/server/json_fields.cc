@@ -4,33 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <stdexcept>
 
 #include "base/error.h"
+#include "chat/bounded_json.h"
 
 namespace cairn {
 namespace {
 
-// Copying and printing JSON recurse, so depth is limited before anything is built.
-constexpr int kDeepestNesting = 128;
+// Copying and printing JSON recurse.
+constexpr std::size_t kDeepestNesting = 128;
 constexpr std::size_t kLongestQuote = 200;
-
-bool is_nested_too_deeply(std::string_view text) {
-  int depth = 0;
-  bool in_string = false;
-  for (std::size_t at = 0; at < text.size() && depth <= kDeepestNesting; ++at) {
-    const char character = text[at];
-    if (character == '"') {
-      in_string = !in_string;
-    } else if (in_string) {
-      at += character == '\\' ? 1 : 0;
-    } else if (character == '[' || character == '{') {
-      ++depth;
-    } else if (character == ']' || character == '}') {
-      --depth;
-    }
-  }
-  return depth > kDeepestNesting;
-}
 
 std::string shortened(std::string_view text) {
   return std::string(text.substr(0, kLongestQuote)) + (text.size() > kLongestQuote ? "..." : "");
@@ -39,17 +23,12 @@ std::string shortened(std::string_view text) {
 }  // namespace
 
 Json parse_json_object(std::string_view text, std::string_view what) {
-  if (is_nested_too_deeply(text)) {
-    fail(ErrorCode::kInvalidArgument, "{} nests more than {} levels deep; flatten it", what,
-         kDeepestNesting);
-  }
   Json value;
   try {
-    value = Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();  // It opens with "[json.exception.ID] ".
+    value = parse_bounded_json(text, what, kDeepestNesting);
+  } catch (const std::invalid_argument& error) {
     fail(ErrorCode::kInvalidArgument, "{} is not valid JSON ({}); send one JSON object", what,
-         shortened(cause.substr(cause.find(' ') + 1)));
+         shortened(error.what()));
   }
   if (!value.is_object()) {
     fail(ErrorCode::kInvalidArgument, "{} is a JSON {}; send one JSON object", what,

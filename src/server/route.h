@@ -26,6 +26,7 @@ struct RouteRequest {
   std::string id = {};       // Safe in a header or a log.
   // The longest silence of a stream; zero for no limit.
   std::chrono::milliseconds heartbeat = kDefaultHeartbeat;
+  std::chrono::steady_clock::time_point arrived = std::chrono::steady_clock::now();
 };
 
 // Sends bytes at once. Returns false when the client takes no more.

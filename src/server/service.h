@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "program/program.h"
 #include "server/live_completions.h"
+#include "server/request_metrics.h"
 #include "server/route.h"
 #include "text/tokenizer.h"
 #include "weights/model_file.h"
@@ -26,6 +27,7 @@ struct Service {
   Request defaults;  // For the fields that a request leaves out.
   std::time_t started = std::time(nullptr);
   std::shared_ptr<LiveCompletions> live = std::make_shared<LiveCompletions>();
+  std::shared_ptr<RequestMetrics> metrics = std::make_shared<RequestMetrics>();
 };
 
 inline constexpr const char* kBuildName = "cairn-" CAIRN_VERSION;

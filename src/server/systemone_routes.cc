@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <memory>
 #include <mutex>
-#include <random>
 #include <utility>
 
 #include "server/error_response.h"
@@ -21,11 +20,6 @@ using Clock = std::chrono::steady_clock;
 constexpr std::chrono::milliseconds kAbandonmentCheck{50};
 // Each branch holds its whole prompt while it waits. This many tokens take 32 MiB.
 constexpr std::size_t kMostQueuedTokens = std::size_t{8} << 20;
-
-std::string new_request_id() {
-  std::random_device random;
-  return fmt::format("req-{:08x}{:08x}{:08x}", random(), random(), random());
-}
 
 // The state counts once.
 std::size_t distinct_tokens(std::span<const EncodedQuestion> questions) {
@@ -78,19 +72,18 @@ class SystemOne {
       : service_(&service), settings_(std::move(settings)) {}
 
   RouteResponse handle(const RouteRequest& http) {
-    const std::string id = new_request_id();
     RouteResponse response;
     try {
-      response = decide(http, id);
+      response = decide(http);
     } catch (const std::exception&) {
       response = refusal(std::current_exception());
     }
-    response.headers["x-typesafe-request-id"] = id;
+    response.headers["x-typesafe-request-id"] = http.id;
     return response;
   }
 
  private:
-  RouteResponse decide(const RouteRequest& http, const std::string& id) {
+  RouteResponse decide(const RouteRequest& http) {
     const Clock::time_point start = Clock::now();
     const Json body = parse_json_object(http.body);
     const JsonFields fields(body);
@@ -103,9 +96,8 @@ class SystemOne {
     PendingDecisions pending(service_->engine, questions, options);
     while (!pending.wait(kAbandonmentCheck)) {
       if (http.is_abandoned()) {
-        spdlog::info("{}: cancelled a request", id);
-        return error_response(503,
-                              "the server is stopping; send the request again once it is back");
+        spdlog::info("cancelled a request");
+        throw Refusal(503, "the server is stopping; send the request again once it is back");
       }
     }
     const std::vector<Decision> decisions = pending.finish();
@@ -114,8 +106,13 @@ class SystemOne {
     const std::size_t computed = computed_tokens(decisions);
     const std::size_t cached = input - std::min(input, computed);
     const double milliseconds = Timings::Milliseconds(Clock::now() - start).count();
-    spdlog::info("{}: {} decisions in {:.0f} ms; {} tokens cached, {} read", id, decisions.size(),
+    spdlog::info("{} decisions in {:.0f} ms; {} tokens cached, {} read", decisions.size(),
                  milliseconds, cached, computed);
+    Timings timings;
+    timings.prompt_tokens = cached + computed;
+    timings.cached_tokens = cached;
+    timings.prompt_time = Timings::Milliseconds(milliseconds);
+    service_->metrics->record(timings, {.whole = Clock::now() - http.arrived});
     Json reply = {
         {"model", service_->model_name},
         {"answers", asked.answers(decisions)},
@@ -123,7 +120,7 @@ class SystemOne {
         {"prompt_version", settings_.prompt.version()},
         {"timings", {{"cache_n", cached}, {"prompt_n", computed}, {"prompt_ms", milliseconds}}}};
     if (const std::optional<std::string> warning = low_mass_warning(decisions)) {
-      spdlog::warn("{}: {}", id, *warning);
+      spdlog::warn("{}", *warning);
       reply["warning"] = *warning;
     }
     return {.body = json_text(reply)};

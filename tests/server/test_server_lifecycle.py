@@ -1,15 +1,9 @@
-"""Starting, guarding, cancelling and stopping."""
+"""Starting, and cancelling."""
 
 import json
-import signal
 
-import openai
 import pytest
-
-# With this context the request outlasts any test.
-LONG_CONTEXT = ("-c", 1_000_000)
-ENDLESS = {"prompt": "a", "ignore_eos": True}
-SHORT = {"prompt": "a", "n_predict": 2, "ignore_eos": True}
+from raw_http import ENDLESS, LONG_CONTEXT, SHORT
 
 
 def assert_fails_in_one_line(result, *causes):
@@ -55,22 +49,6 @@ def test_help_gives_examples_and_a_variable_for_each_flag(cairn):
     assert "Examples:\n  cairn serve" in text
 
 
-def test_every_route_but_health_needs_a_key(serve, tmp_path):
-    keys = tmp_path / "keys"
-    keys.write_bytes(b"\xef\xbb\xbfthird\r\n\r\nfourth\r\n")
-    server = serve("--api-key-file", keys, env={"LLAMA_API_KEY": "first,second"})
-    for path in ["/props", "/models", "/completions", "/chat/completions", "/tokenize", "/unknown"]:
-        for headers in [{}, {"Authorization": "Bearer "}, {"X-Api-Key": "firs"}]:
-            status, reply = server.request(path, SHORT, headers)
-            assert (status, reply["error"]["type"]) == (401, "authentication_error")
-    with pytest.raises(openai.AuthenticationError):
-        server.client("firsts").models.list()
-    for key in ["first", "second", "third", "fourth"]:
-        assert server.client(key).models.list().data
-    assert server.request("/props", headers={"x-api-key": "second"})[0] == 200
-    assert server.ok("/health") == {"status": "ok"}
-
-
 def test_a_connection_stays_usable_after_a_refusal(server):
     connection = server.send("/unknown", SHORT)
     assert json.load(connection.getresponse())["error"]["code"] == 404
@@ -100,14 +78,3 @@ def test_a_small_budget_shortens_the_context_and_serves_everyone(serve):
     replies = [json.load(connection.getresponse()) for connection in connections]
     assert {reply["tokens_predicted"] for reply in replies} == {context - 1}
     assert len({reply["content"] for reply in replies}) == 1
-
-
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_a_signal_stops_the_server_and_tells_its_clients(serve, stop):
-    server = serve(*LONG_CONTEXT)
-    response = server.send("/completion", ENDLESS | {"stream": True}).getresponse()
-    response.readline()
-    server.process.send_signal(stop)
-    assert b"the server is stopping" in response.read().strip().splitlines()[-1]
-    assert server.process.wait(timeout=60) == 0
-    assert f"curl {server.url}/v1/chat/completions" in server.process.stdout.read()

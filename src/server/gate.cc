@@ -1,0 +1,157 @@
+#include "server/gate.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <utility>
+
+#include "base/arithmetic.h"
+#include "server/api_keys.h"
+#include "server/error_response.h"
+#include "server/json_fields.h"
+
+namespace cairn {
+namespace {
+
+bool only_reads(const RequestHead& head) {
+  return head.method == "GET" || head.method == "HEAD";
+}
+
+// Some clients ask for / to see whether a server is there.
+Route index_of(const std::vector<Route>& routes) {
+  std::string list = R"("GET /")";
+  for (const Route& route : routes) {
+    list += "," + json_string(route.method + " " + route.path);
+  }
+  return {"GET", "/",
+          [body = fmt::format(R"({{"name":"Cairn","routes":[{}]}})", list)](
+              const RouteRequest& /*request*/) { return RouteResponse{.body = body}; }};
+}
+
+// A browser asks before it sends JSON or a key, and sends no key when it asks.
+RouteResponse answer_preflight(const RequestHead& head) {
+  return {.status = 204,
+          .headers = {{"Access-Control-Allow-Methods", "GET, HEAD, POST"},
+                      {"Access-Control-Allow-Headers",
+                       std::string(head.header("access-control-request-headers"))},
+                      {"Access-Control-Max-Age", "600"}}};
+}
+
+}  // namespace
+
+bool is_health_path(std::string_view path) {
+  return path == "/health" || path == "/v1/health";
+}
+
+std::string_view RequestHead::header(const std::string& name) const {
+  const auto found = headers.find(name);
+  return found == headers.end() ? std::string_view() : found->second;
+}
+
+void Gate::open(std::vector<Route> routes) {
+  routes_ = std::move(routes);
+  if (std::ranges::find(routes_, "/", &Route::path) == routes_.end()) {
+    routes_.insert(routes_.begin(), index_of(routes_));
+  }
+  open_ = true;
+}
+
+Admission Gate::admit(const RequestHead& head) {
+  Admission admission;
+  admission.headers["Vary"] = "Origin";
+  const std::string_view origin = head.header("origin");
+  std::optional<Failure> failure = sites_.check(head.header("host"), origin);
+  if (!failure && !origin.empty()) {
+    admission.headers["Access-Control-Allow-Origin"] = origin;
+    admission.headers["Access-Control-Expose-Headers"] = "*";
+    if (head.method == "OPTIONS") {
+      admission.reply = answer_preflight(head);
+      return admission;
+    }
+  }
+  failure = failure ? failure : check_caller(head);
+  failure = failure ? failure : find_route(head, admission);
+  failure = failure ? failure : take_place(head, admission);
+  if (failure) {
+    admission.reply = word(head.path, *failure);
+  }
+  return admission;
+}
+
+std::optional<Failure> Gate::check_caller(const RequestHead& head) const {
+  const bool is_public = only_reads(head) && (is_health_path(head.path) || head.path == "/");
+  if (is_public ||
+      is_authorised(options_->api_keys, head.header("authorization"), head.header("x-api-key"))) {
+    return std::nullopt;
+  }
+  return Failure{401, "the API key is missing or wrong; send 'Authorization: Bearer KEY'"};
+}
+
+std::optional<Failure> Gate::find_route(const RequestHead& head, Admission& admission) const {
+  if (!open_) {
+    return Failure{503, "Loading model; try again when /health answers 200"};
+  }
+  const Route* other = nullptr;
+  for (const Route& route : routes_) {
+    if (!has_path(route, head.path)) {
+      continue;
+    }
+    if (route.method == (only_reads(head) ? "GET" : head.method)) {
+      admission.route = &route;
+      return std::nullopt;
+    }
+    other = &route;
+  }
+  if (other == nullptr) {
+    return Failure{404,
+                   fmt::format("there is no route {}; chat is at /v1/chat/completions", head.path)};
+  }
+  admission.headers["Allow"] = other->method;
+  return Failure{405, fmt::format("use {} for {}", other->method, head.path)};
+}
+
+std::optional<Failure> Gate::take_place(const RequestHead& head, Admission& admission) {
+  if (head.declared_bytes > options_->largest_body) {
+    return body_too_large();
+  }
+  const bool is_work = !only_reads(head) && !admission.route->skips_queue;
+  // It is counted before it looks, so that a drain either sees it or is seen by it.
+  const std::size_t ahead = is_work ? under_way_++ : 0;
+  std::unique_ptr<std::atomic<std::size_t>, Admission::Leave> place(is_work ? &under_way_
+                                                                            : nullptr);
+  if (draining_ && (is_work || is_health_path(head.path))) {
+    return Failure{503, "the server is draining before it stops; try again once it is back"};
+  }
+  if (ahead >= options_->most_requests) {
+    return Failure{503, fmt::format("the queue is full, with {} requests under way; try again "
+                                    "soon, or raise --max-requests",
+                                    options_->most_requests)};
+  }
+  admission.place = std::move(place);
+  return std::nullopt;
+}
+
+RouteResponse Gate::word(std::string_view path, const Failure& failure) const {
+  const auto words_it = [&](const Route& route) {
+    return route.word_failure && has_path(route, path);
+  };
+  RouteResponse response = error_response(failure);
+  if (open_) {
+    if (const auto route = std::ranges::find_if(routes_, words_it); route != routes_.end()) {
+      response = route->word_failure(failure);
+    }
+  }
+  if (failure.status == 401) {
+    response.headers.emplace("WWW-Authenticate", "Bearer");
+  } else if (failure.status == 503) {
+    response.headers.emplace("Retry-After", "1");
+  }
+  return response;
+}
+
+Failure Gate::body_too_large() const {
+  return {413, fmt::format("the body is larger than {:g} MiB; send less, or raise --max-body-size",
+                           static_cast<double>(options_->largest_body) / kMiB)};
+}
+
+}  // namespace cairn
