@@ -178,9 +178,10 @@ RouteResponse Router::reload(const RouteRequest& /*http*/) {
 
 RouteResponse Router::dispatch(const std::string& method, const RouteRequest& http) {
   const std::string& path = http.argument;
-  // Some of these paths need no API key, so another method on them must never reach a model.
+  // The root and some of these paths need no API key, so no method on them may reach a model.
   const std::vector<Route> own = own_routes();
-  if (std::ranges::any_of(own, [&](const Route& each) { return has_path(each, path); })) {
+  if (path == "/" ||
+      std::ranges::any_of(own, [&](const Route& each) { return has_path(each, path); })) {
     return require_route(own, method, path).handle(http);
   }
   try {
