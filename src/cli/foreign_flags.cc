@@ -92,9 +92,7 @@ void add_foreign_model_flags(Flags& flags) {
 void add_foreign_generation_flags(Flags& flags) {
   using enum Takes;
   accept(flags, kNothing, {"--jinja", "-bs,--backend-sampling"});
-  refuse(flags,
-         {{"--no-jinja", "", kNothing, "chat templates other than Jinja"},
-          {"--reasoning-format", "LLAMA_ARG_THINK", kValue, "separating the reasoning", "none"}});
+  refuse(flags, {{"--no-jinja", "", kNothing, "chat templates other than Jinja"}});
 }
 
 void add_foreign_server_flags(Flags& flags) {

@@ -6,6 +6,7 @@
 #include "chat/chat_prompter.h"
 #include "cli/flags.h"
 #include "engine/request.h"
+#include "server/reasoning_format.h"
 #include "weights/metadata.h"
 
 namespace cairn {
@@ -13,6 +14,7 @@ namespace cairn {
 // How `serve` and `chat` prompt and sample.
 struct GenerationOptions {
   ChatOptions chat;
+  ReasoningFormat reasoning_format = ReasoningFormat::kSeparate;
   // Flags override what a model recommends, but are read before it loads, so they wait here.
   std::vector<std::function<void(Request&)>> changes;
 

@@ -24,6 +24,13 @@ Flag flag_for(const LoopGuardField& field) {
 void add_reasoning_flags(Flags& flags, GenerationOptions& generation) {
   const auto options = std::make_shared<ReasoningOptions>();
   flags.group("Reasoning");
+  flags.add(
+      {"--reasoning-format",
+       "Where Chat Completions put it: auto, deepseek, deepseek-legacy or none (default: auto)",
+       "LLAMA_ARG_THINK"},
+      "FORMAT", [&generation](const std::string& value) {
+        generation.reasoning_format = reasoning_format_named(value);
+      });
   flags.add({"--reasoning-budget",
              "The most tokens of reasoning; 0 ends it at once (default: -1, no limit)",
              "LLAMA_ARG_THINK_BUDGET"},

@@ -45,7 +45,8 @@ ServedModel::ServedModel(ServedModelOptions options)
                .engine = model_.engine,
                .model_name =
                    options_.alias.empty() ? model_.file.path().filename().string() : options_.alias,
-               .defaults = options_.generation.defaults(model_.file.metadata(), model_.tokenizer)} {
+               .defaults = options_.generation.defaults(model_.file.metadata(), model_.tokenizer),
+               .reasoning_format = options_.generation.reasoning_format} {
   add_routes();
   log_summary();
 }

@@ -5,14 +5,41 @@
 #include "chat/message_json.h"
 
 namespace cairn {
+namespace {
+
+ToolChoice read_tool_choice(const Json& value) {
+  using enum ToolChoice::Kind;
+  if (value == "auto" || value == "" || value.empty()) {
+    return {kAuto};
+  }
+  if (value == "none") {
+    return {kNone};
+  }
+  if (value == "required") {
+    return {kRequired};
+  }
+  const Json::json_pointer name("/function/name");
+  if (!value.contains(name) || !value.at(name).is_string()) {
+    fail_field("tool_choice",
+               R"(auto, none, required or {"type": "function", "function": {"name": "..."}})",
+               value);
+  }
+  return {kNamed, value.at(name).get<std::string>()};
+}
+
+}  // namespace
 
 Conversation read_chat_request(const JsonFields& request) {
   Conversation conversation{
       .messages = read_messages(request.required("messages")),
+      .parallel_calls = request.boolean("parallel_tool_calls", true),
       .reasoning_effort = request.text("reasoning_effort").value_or(""),
       .add_generation_prompt = request.boolean("add_generation_prompt", true)};
   if (const Json* tools = request.find("tools")) {
     conversation.tools = read_tool_definitions(*tools);
+  }
+  if (const Json* choice = request.find("tool_choice")) {
+    conversation.tool_choice = read_tool_choice(*choice);
   }
   if (const Json* kwargs = request.object("chat_template_kwargs")) {
     conversation.template_kwargs = json_text(*kwargs);

@@ -18,23 +18,29 @@ using Clock = std::chrono::steady_clock;
 
 constexpr std::chrono::milliseconds kAbandonmentCheck{50};
 
-// One submitted request on its way to the client. Destroying it cancels the request.
+// The submitted choices on their way to the client. Destroying it cancels them.
 class Delivery {
  public:
-  Delivery(const Service& service, Request request, const RouteRequest& http,
-           std::shared_ptr<Wording> wording)
-      : unenforced_(request.sampling.unenforced_keywords),
-        generation_(service.engine.submit(std::move(request))),
+  Delivery(const Service& service, std::vector<Request> requests, const RouteRequest& http,
+           std::shared_ptr<ChoicesWording> wording)
+      : unenforced_(requests.front().sampling.unenforced_keywords),
+        has_ended_(requests.size()),
+        generations_(service.engine.submit_all(std::move(requests))),
         metrics_(service.metrics),
         arrived_(http.arrived),
+        queued_(generations_.size()),
         wording_(std::move(wording)),
         is_abandoned_(http.is_abandoned),
         heartbeat_(http.heartbeat) {}
 
   std::string whole() {
+    std::vector<Answer> answers(generations_.size());
     while (!is_abandoned_()) {
-      if (const std::optional<Answer> answer = take(Await::kEnd)) {
-        return with_unenforced(wording_->whole(*answer));
+      for (Part& part : take(Await::kEnd)) {
+        answers[part.choice] = std::move(part.answer);
+      }
+      if (have_all_ended()) {
+        return with_unenforced(wording_->whole_choices(answers));
       }
     }
     abandon();
@@ -49,18 +55,34 @@ class Delivery {
   }
 
  private:
+  struct Part {
+    std::size_t choice;
+    Answer answer;
+  };
+
   // Only a client that is still there reads it, and then the server is stopping.
   [[noreturn]] static void abandon() {
     spdlog::info("cancelled a request");
     throw Refusal(503, "the server is stopping; send the request again once it is back");
   }
 
-  std::optional<Answer> take(Await what) {
-    std::optional<Answer> part = generation_.take(what, kAbandonmentCheck);
-    if (part) {
-      note(*part);
+  bool have_all_ended() const { return std::ranges::count(has_ended_, false) == 0; }
+
+  // Running choices advance in the same steps, so it waits only for the first.
+  std::vector<Part> take(Await what) {
+    std::vector<Part> parts;
+    std::chrono::milliseconds patience = kAbandonmentCheck;
+    for (std::size_t choice = 0; choice < generations_.size(); ++choice) {
+      if (has_ended_[choice]) {
+        continue;
+      }
+      if (auto part = generations_[choice].take(what, std::exchange(patience, {}))) {
+        has_ended_[choice] = part->stop.has_value();
+        note(*part, queued_[choice]);
+        parts.push_back({choice, std::move(*part)});
+      }
     }
-    return part;
+    return parts;
   }
 
   // The first JSON object that goes out, in any dialect, names what the schema does not enforce.
@@ -82,16 +104,16 @@ class Delivery {
     return event_bytes(events);
   }
 
-  void note(const Answer& part) {
+  void note(const Answer& part, std::optional<Seconds>& queued) {
     const Timings& timings = part.timings;
     const Clock::time_point now = Clock::now();
     // From the first part, which no slow reader has held up.
     const Seconds unexplained = now - submitted_ - timings.prompt_time - timings.generation_time;
-    queued_ = queued_.value_or(std::max(unexplained, Seconds()));
+    queued = queued.value_or(std::max(unexplained, Seconds()));
     if (part.stop) {
       metrics_->record(
           timings,
-          {.preparation = submitted_ - arrived_, .queue = queued_, .whole = now - arrived_});
+          {.preparation = submitted_ - arrived_, .queue = queued, .whole = now - arrived_});
       log_timings(timings, wording_->messages());
     }
   }
@@ -104,11 +126,11 @@ class Delivery {
     };
     bool connected = send(bytes_of(wording_->opening()));
     while (connected && !is_abandoned_()) {
-      if (const std::optional<Answer> part = take(Await::kNextPart)) {
-        connected = send(bytes_of(wording_->events(*part)));
-        if (part->stop) {
-          return;
-        }
+      for (const Part& part : take(Await::kNextPart)) {
+        connected = connected && send(bytes_of(wording_->choice_events(part.choice, part.answer)));
+      }
+      if (have_all_ended()) {
+        return;
       }
       if (connected && heartbeat_.count() > 0 && Clock::now() - last_write >= heartbeat_) {
         const Events events = wording_->heartbeat();
@@ -119,12 +141,13 @@ class Delivery {
   }
 
   std::vector<std::string> unenforced_;  // Until they are reported.
-  Generation generation_;
+  std::vector<bool> has_ended_;
+  std::vector<Generation> generations_;
   std::shared_ptr<RequestMetrics> metrics_;
   Clock::time_point arrived_;
   Clock::time_point submitted_ = Clock::now();
-  std::optional<Seconds> queued_;
-  std::shared_ptr<Wording> wording_;
+  std::vector<std::optional<Seconds>> queued_;
+  std::shared_ptr<ChoicesWording> wording_;
   std::function<bool()> is_abandoned_;
   std::chrono::milliseconds heartbeat_;
 };
@@ -142,13 +165,21 @@ std::string event_bytes(const Events& events) {
   return bytes;
 }
 
-Events Wording::failed(const Failure& failure) {
+Events ChoicesWording::failed(const Failure& failure) {
   return {{.data = error_response(failure).body}};
 }
 
 RouteResponse complete(const Service& service, Request request, const RouteRequest& http,
                        bool stream, const std::shared_ptr<Wording>& wording) {
-  const auto delivery = std::make_shared<Delivery>(service, std::move(request), http, wording);
+  std::vector<Request> requests;
+  requests.push_back(std::move(request));
+  return complete_choices(service, std::move(requests), http, stream, wording);
+}
+
+RouteResponse complete_choices(const Service& service, std::vector<Request> requests,
+                               const RouteRequest& http, bool stream,
+                               const std::shared_ptr<ChoicesWording>& wording) {
+  const auto delivery = std::make_shared<Delivery>(service, std::move(requests), http, wording);
   if (stream) {
     return {.stream = std::bind_front(&Delivery::stream, delivery)};
   }

@@ -27,13 +27,13 @@ struct LackingField {
 
 constexpr auto kLackingFields = std::to_array<LackingField>({
     {"tools", "tool calls"},
-    {"functions", "tool calls"},
+    {"functions", "the older form of tool calls"},
     {"tool_choice", "tool calls", {R"("none")", R"("auto")"}},
-    {"function_call", "tool calls", {R"("none")", R"("auto")"}},
+    {"function_call", "the older form of tool calls", {R"("none")", R"("auto")"}},
     {"grammar_lazy", "lazy grammars"},
     {"n", "several choices", {"1"}},
     {"n_cmpl", "several choices", {"1"}},
-    {"best_of", "several choices", {"1"}},
+    {"best_of", "the best of several answers", {"1"}},
     {"echo", "echoing the prompt"},
     {"suffix", "filling in the middle"},
     {"modalities", "output other than text", {R"(["text"])"}},
@@ -49,14 +49,14 @@ constexpr auto kLackingFields = std::to_array<LackingField>({
 });
 
 [[noreturn]] void refuse(std::string_view name, std::string_view feature) {
-  fail(ErrorCode::kUnsupported, "'{}' asks for {}, which Cairn does not support; leave it out",
+  fail(ErrorCode::kUnsupported, "'{}' asks for {}, which this route does not support; leave it out",
        name, feature);
 }
 
-void refuse_lacking_fields(const JsonFields& fields) {
+void refuse_lacking_fields(const JsonFields& fields, std::span<const std::string_view> own_fields) {
   for (const LackingField& field : kLackingFields) {
     const Json* value = fields.find(field.name);
-    if (value == nullptr || value->empty()) {
+    if (value == nullptr || value->empty() || std::ranges::count(own_fields, field.name) > 0) {
       continue;
     }
     const std::string text = json_text(*value);
@@ -169,12 +169,8 @@ const Json* schema_of_format(const Json& format) {
 }
 
 void read_constraint(const JsonFields& fields, SamplingOptions& options) {
-  std::string_view name = "json_schema";
-  const Json* schema = fields.find(name);
-  if (const Json* format = fields.object("response_format"); format && schema == nullptr) {
-    name = "response_format";
-    read_field(name, [&] { schema = schema_of_format(*format); });
-  }
+  const Json* schema = find_schema(fields);
+  const std::string_view name = fields.find("json_schema") ? "json_schema" : "response_format";
   const std::optional<std::string> grammar = fields.text("grammar");
   if (schema != nullptr && grammar && !grammar->empty()) {
     fail(ErrorCode::kInvalidArgument, "'grammar' and '{}' both shape the answer; send one", name);
@@ -206,6 +202,14 @@ void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, Samplin
 
 }  // namespace
 
+const Json* find_schema(const JsonFields& fields) {
+  const Json* schema = fields.find("json_schema");
+  if (const Json* format = fields.object("response_format"); format && schema == nullptr) {
+    read_field("response_format", [&] { schema = schema_of_format(*format); });
+  }
+  return schema;
+}
+
 void read_cache_fields(const JsonFields& fields, Request& request) {
   request.cache.enabled = fields.boolean("cache_prompt", request.cache.enabled);
   request.cache.salt = fields.text("cache_salt").value_or("");
@@ -218,8 +222,9 @@ void read_cache_fields(const JsonFields& fields, Request& request) {
   }
 }
 
-Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer) {
-  refuse_lacking_fields(fields);
+Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer,
+                     std::span<const std::string_view> own_fields) {
+  refuse_lacking_fields(fields, own_fields);
   Request request = std::move(defaults);
   read_sampling(fields, tokenizer, request.sampling);
   read_strings(fields, "stop", request.stop_strings);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 #include <string_view>
 #include <vector>
 
@@ -15,7 +16,12 @@ inline constexpr std::int64_t kMostTopLogprobs = 1000;
 
 // `defaults` with the sampling, limit, stop and cache fields that all completion routes share.
 // Throws kInvalidArgument, or kUnsupported for a field that asks for something Cairn lacks.
-Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer);
+// `own_fields` are not refused, since the route reads them itself.
+Request read_request(const JsonFields& fields, Request defaults, const Tokenizer& tokenizer,
+                     std::span<const std::string_view> own_fields = {});
+
+// The JSON Schema in `json_schema` or `response_format`, or null. Throws kInvalidArgument.
+const Json* find_schema(const JsonFields& fields);
 
 // The cache fields alone, for a route that generates nothing.
 void read_cache_fields(const JsonFields& fields, Request& request);

@@ -9,6 +9,7 @@
 #include "engine/engine.h"
 #include "program/program.h"
 #include "server/live_completions.h"
+#include "server/reasoning_format.h"
 #include "server/request_metrics.h"
 #include "server/route.h"
 #include "text/tokenizer.h"
@@ -25,6 +26,7 @@ struct Service {
   Engine& engine;
   std::string model_name;
   Request defaults;  // For the fields that a request leaves out.
+  ReasoningFormat reasoning_format = ReasoningFormat::kSeparate;
   std::time_t started = std::time(nullptr);
   std::shared_ptr<LiveCompletions> live = std::make_shared<LiveCompletions>();
   std::shared_ptr<RequestMetrics> metrics = std::make_shared<RequestMetrics>();

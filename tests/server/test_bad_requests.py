@@ -52,9 +52,7 @@ def test_a_malformed_body_is_refused(server, body, cause):
         ("response_format", ["json", {"type": "xml"}, {"type": "json_object", "schema": 5}]),
         ("json_schema", [5, {"type": "text"}, {"enum": []}, {"$ref": "#"}]),
         # What Cairn lacks.
-        ("tools", [[{"type": "function", "function": {"name": "f"}}]]),
         ("tool_choice", ["required"]),
-        ("n", [2]),
         ("echo", [True]),
         ("lora", [[{"id": 0, "scale": 1}]]),
         ("post_sampling_probs", [True]),
@@ -64,6 +62,13 @@ def test_a_wrong_or_unsupported_field_is_named(server, field, values):
     for path in COMPLETION_ROUTES:
         for value in values:
             assert_refused(server, path, GOOD | {field: value}, field)
+
+
+@pytest.mark.parametrize("path", ["/completion", "/v1/completions"])
+def test_a_bare_prompt_refuses_the_fields_of_chats(server, path):
+    tools = [{"type": "function", "function": {"name": "f"}}]
+    for field, value in {"tools": tools, "n": 2, "reasoning_format": "deepseek"}.items():
+        assert_refused(server, path, GOOD | {field: value}, field)
 
 
 @pytest.mark.parametrize("prompt", ["", [], 5, [383], [-1], [2**32], [1.5], ["a", "b"], [[1], [2]]])

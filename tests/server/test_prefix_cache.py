@@ -253,7 +253,8 @@ def test_status_counts_what_the_responses_said(start):
     assert counts.items() <= status["state"].items()
     assert 0 < status["state"]["bytes"] <= status["kv"]["peak_bytes"]
     assert status["requests"] == {"finished": 3, "cancelled": 0, "failed": 0}
-    assert status["metrics"] == {"prompt_tokens": total("prompt_n"), "generated_tokens": 12}
+    metrics = status["metrics"]
+    assert (metrics["prompt_tokens"], metrics["generated_tokens"]) == (total("prompt_n"), 12)
     assert status["disk"] is None
 
 
