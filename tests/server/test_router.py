@@ -149,7 +149,7 @@ def test_without_a_key_no_request_reaches_a_model(route):
     assert server.request("/models")[0] == 401
     assert server.request("/props?model=a")[0] == 401
     assert server.request("/health", {"model": "a"})[0] in (401, 405)
-    assert server.request("/?model=a")[0] == 404
+    assert "GET /health" in server.ok("/?model=a")["routes"]
     assert "loading" not in server.log()
 
 
