@@ -87,8 +87,14 @@ std::optional<std::size_t> ReplaySession::count_reusable(const ReplayedRequest& 
 
 std::optional<std::vector<Token>> ReplaySession::prompt_tokens(const std::string& route,
                                                                const Json& body) {
-  Json prompt = route.ends_with("/chat/completions") ? ask("/apply-template", body, "prompt")
-                                                     : body.value("prompt", Json());
+  Json prompt = body.value("prompt", Json());
+  if (route.ends_with("/chat/completions")) {
+    prompt = ask("/apply-template", body, "prompt");
+  } else if (route.ends_with("/messages")) {
+    prompt = ask("/v1/messages/apply-template", body, "prompt");
+  } else if (route.ends_with("/responses")) {
+    prompt = ask("/v1/responses/apply-template", body, "prompt");
+  }
   if (prompt.is_null()) {
     return std::nullopt;
   }

@@ -7,7 +7,9 @@
 #include "cli/cache_summary.h"
 #include "cli/memory_budget.h"
 #include "cli/prefix_flags.h"
+#include "server/anthropic_routes.h"
 #include "server/metrics_route.h"
+#include "server/responses_routes.h"
 #include "server/systemone_routes.h"
 
 namespace cairn {
@@ -53,6 +55,8 @@ ServedModel::ServedModel(ServedModelOptions options)
 
 void ServedModel::add_routes() {
   add_openai_routes(service_, routes_);
+  add_responses_routes(service_, routes_);
+  add_anthropic_routes(service_, routes_);
   add_llama_routes(service_, routes_);
   add_metrics_route(service_, options_.metrics, routes_);
   add_systemone_routes(service_, options_.decisions, routes_);
