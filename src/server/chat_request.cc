@@ -9,7 +9,8 @@ namespace {
 
 ToolChoice read_tool_choice(const Json& value) {
   using enum ToolChoice::Kind;
-  if (value == "auto" || value == "" || value.empty()) {
+  const bool is_blank = value.is_string() ? value.get<std::string>().empty() : value.empty();
+  if (is_blank || value == "auto") {
     return {kAuto};
   }
   if (value == "none") {

@@ -178,6 +178,11 @@ def test_usage_and_logprobs_count_the_reasoning(thinker, stream):
     assert tokens == [*"xxxx", "</think>", *"xx"]
 
 
+def test_a_token_that_shows_no_text_still_streams_its_logprob(thinker):
+    reply = chat(thinker, stream=True, max_tokens=1, logprobs=True, **thinking_of_x(0))
+    assert [entry.token for entry in reply.choices[0].logprobs.content] == ["</think>"]
+
+
 def test_reasoning_effort_reaches_the_template(thinker):
     fields = thinking_of_x(2) | {"max_tokens": 2}
     assert reasoning_of(chat(thinker, reasoning_effort="high", **fields).choices[0]) == "xx"
