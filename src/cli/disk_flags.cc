@@ -32,11 +32,11 @@ void DiskFlags::add_to(Flags& flags) {
              "with --cache-dir, 32G)",
              "LLAMA_ARG_CACHE_DISK"},
             "SIZE", [this](const std::string& value) { quota_bytes_ = parse_size(value); });
-  flags.add(
-      {"--slot-save-path", "The folder that /slots saves to and restores from (default: off)"},
-      "PATH", [this](const std::string& value) {
-        slot_folder_ = Folder::existing(parse_folder(value)).path();
-      });
+  flags.add({"--slot-save-path", "The folder that /slots saves to and restores from (default: off)",
+             "LLAMA_ARG_SLOT_SAVE_PATH"},
+            "PATH", [this](const std::string& value) {
+              slot_folder_ = Folder::existing(parse_folder(value)).path();
+            });
   flags.add_switch(
       {"--slots", "on or off: answer GET /slots (default: on)", "LLAMA_ARG_ENDPOINT_SLOTS"},
       lists_slots_);
