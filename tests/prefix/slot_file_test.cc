@@ -57,12 +57,12 @@ class SlotFileTest : public testing::Test {
 
 TEST_F(SlotFileTest, HoldsSharedPagesOnce) {
   const std::size_t bytes = save(sample());
-EXPECT_EQ(bytes, fs::file_size(path_));
-EXPECT_LT(bytes, 3 * pool_.layout().page_bytes(PageKind::kRecord));
-EXPECT_EQ(static_cast<int>(fs::status(path_).permissions()), 0600);
-const LoadedSlot loaded = load();
-expect_sample(loaded, 2);
-EXPECT_EQ(loaded.bytes_read, bytes);
+  EXPECT_EQ(bytes, fs::file_size(path_));
+  EXPECT_LT(bytes, 3 * pool_.layout().page_bytes(PageKind::kRecord));
+  EXPECT_EQ(static_cast<int>(fs::status(path_).permissions()), 0600);
+  const LoadedSlot loaded = load();
+  expect_sample(loaded, 2);
+  EXPECT_EQ(loaded.bytes_read, bytes);
 }
 
 // The file is never to be written again: users have others like it.
