@@ -131,7 +131,7 @@ TEST_F(ModelPoolTest, UnloadsAnIdleModelRatherThanAnOlderBusyOne) {
   open({2, 100}, {{"a", 1}, {"b", 1}, {"c", 1}});
   std::optional<Lease> busy = use("a");
   use("b");
-  std::future<Lease> waiter = use_later("c");
+  [[maybe_unused]] const std::future<Lease> waiter = use_later("c");
   EXPECT_TRUE(eventually([&] { return status("c").value == kLoaded; }));
   busy.reset();
   EXPECT_THAT(history(), ElementsAre("+a", "+b", "-b", "+c"));
@@ -157,7 +157,7 @@ TEST_F(ModelPoolTest, TheModelThatYieldsStaysTheSameWhileItsRequestsEnd) {
   for (const char* name : {"a", "a", "b", "b"}) {
     busy[name].push_back(use(name));
   }
-  std::future<Lease> newcomer = use_later("c");
+  [[maybe_unused]] const std::future<Lease> newcomer = use_later("c");
   EXPECT_TRUE(eventually([&] { return !admits_work("a") || !admits_work("b"); }));
   const std::string yielding = admits_work("a") ? "b" : "a";
   busy[yielding].pop_back();  // That makes it the most recently used.

@@ -184,9 +184,10 @@ class GbnfParser {
 
   char32_t read_hexadecimal(std::size_t length) {
     const std::string_view digits = take_first(length);
-    const char* end = digits.data() + digits.size();
+    const char* begin = digits.data();
+    const char* end = begin + digits.size();
     std::uint32_t value = 0;
-    if (digits.size() < length || std::from_chars(digits.data(), end, value, 16).ptr != end) {
+    if (digits.size() < length || std::from_chars(begin, end, value, 16).ptr != end) {
       fail_here(fmt::format("needs {} hexadecimal digits in an escape", length));
     }
     return value;

@@ -116,6 +116,7 @@ class SchemaCompiler {
     const auto [owner, choice] = schemas.open_choices().front();
     std::vector<Conjunction> chosen;
     std::vector<std::string> texts;
+    texts.reserve(choice->branches.size());
     for (const Schema* branch : choice->branches) {
       texts.push_back(value(chosen.emplace_back(schemas.choosing(branch))));
     }

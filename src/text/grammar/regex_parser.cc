@@ -170,8 +170,9 @@ class RegexParser {
 
   CodePoints read_hexadecimal(std::size_t length) {
     std::uint32_t value = 0;
-    const char* end = rest_.data() + std::min(length, rest_.size());
-    if (rest_.size() < length || std::from_chars(rest_.data(), end, value, 16).ptr != end ||
+    const char* begin = rest_.data();
+    const char* end = begin + std::min(length, rest_.size());
+    if (rest_.size() < length || std::from_chars(begin, end, value, 16).ptr != end ||
         CodePoints::only(value).empty()) {
       throw Unsupported();
     }

@@ -1,3 +1,4 @@
+#include <fmt/format.h>
 #include <gmock/gmock.h>
 
 #include "chat/output/parsing.h"
@@ -189,7 +190,7 @@ TEST(XmlForm, TypesValuesByTheSchema) {
       {"unlisted", "1 apple", R"("1 apple")"}};
   for (const auto& [key, text, json] : cases) {
     EXPECT_EQ(parse(kXml, xml_edit(parameter(key, text) + parameter("path", "p"))),
-              edits("{\"" + key + "\": " + json + R"(, "path": "p"})"));
+              edits(fmt::format(R"({{"{}": {}, "path": "p"}})", key, json)));
   }
 }
 
