@@ -210,6 +210,7 @@ def main() -> None:
         del os.environ[name]  # Both servers would read them as flags.
     common: list[Argument] = ["-m", options.model, "-t", options.threads]
     ours: list[Argument] = [CAIRN, "serve", *common, "-c", options.context, *KVARN4]
+    ours.append("--no-idle-prefill")  # Replay would not count those tokens.
     peer: list[Argument] = [options.llama_server, *common, "-fa", "on"]
     peer += ["-ctk", options.peer_cache, "-ctv", options.peer_cache]
 

@@ -23,7 +23,10 @@ def replayed(cairn, serve, generated_model, tmp_path_factory):
         trace.write_bytes(
             subprocess.check_output([sys.executable, GENERATOR, "--seed", str(seed), *sizes])
         )
-        server = serve(*KVARN4, *flags, model=generated_model("tiny-long-hybrid"))
+        # Replay would not count what an idle server prefills.
+        server = serve(
+            *KVARN4, "--no-idle-prefill", *flags, model=generated_model("tiny-long-hybrid")
+        )
         result = cairn("replay", trace, "--url", server.url, "-o", "json")
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)
