@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <cmath>
 #include <stdexcept>
 
@@ -20,12 +21,50 @@ std::string shortened(std::string_view text) {
   return std::string(text.substr(0, kLongestQuote)) + (text.size() > kLongestQuote ? "..." : "");
 }
 
+constexpr std::string_view kReplacementEscape = "\\ufffd";
+
+enum class Surrogate { kNone, kHigh, kLow };
+
+// Of the escape that `text` begins with.
+Surrogate escaped_surrogate(std::string_view text) {
+  unsigned unit = 0;
+  if (text.size() >= kReplacementEscape.size() && text.starts_with("\\u")) {
+    std::from_chars(text.data() + 2, text.data() + kReplacementEscape.size(), unit, 16);
+  }
+  if (unit < 0xD800 || unit > 0xDFFF) {
+    return Surrogate::kNone;
+  }
+  return unit < 0xDC00 ? Surrogate::kHigh : Surrogate::kLow;
+}
+
+// JavaScript writes half a pair when it cuts a string inside an emoji, and the parser refuses that.
+// Nothing if there is none to replace, which saves a copy.
+std::optional<std::string> replace_lone_surrogates(std::string_view text) {
+  constexpr std::size_t kLength = kReplacementEscape.size();
+  std::optional<std::string> repaired;
+  for (std::size_t at = text.find('\\'); at < text.size(); at = text.find('\\', at + 2)) {
+    const Surrogate half = escaped_surrogate(text.substr(at));
+    if (half == Surrogate::kHigh &&
+        escaped_surrogate(text.substr(at + kLength)) == Surrogate::kLow) {
+      at += kLength;
+    } else if (half != Surrogate::kNone) {
+      if (!repaired) {
+        repaired.emplace(text);
+      }
+      repaired->replace(at, kLength, kReplacementEscape);
+    }
+  }
+  return repaired;
+}
+
 }  // namespace
 
 Json parse_json_object(std::string_view text, std::string_view what) {
+  const std::optional<std::string> repaired = replace_lone_surrogates(text);
   Json value;
   try {
-    value = parse_bounded_json(text, what, kDeepestNesting);
+    value =
+        parse_bounded_json(repaired ? std::string_view(*repaired) : text, what, kDeepestNesting);
   } catch (const std::invalid_argument& error) {
     fail(ErrorCode::kInvalidArgument, "{} is not valid JSON ({}); send one JSON object", what,
          shortened(error.what()));

@@ -20,6 +20,7 @@ def assert_refused(server, path, body, cause, status=400):
         (b"", "not valid JSON"),
         (b'{"prompt": "unfinished', "not valid JSON"),
         (b'{"prompt": "\xff"}', "not valid JSON"),
+        (b'{"prompt": "\\ud83d\\ud8', "not valid JSON"),
         (b'{"seed": 1e999}', "not valid JSON"),
         (b"[]", "JSON array"),
         (b"{}", "is missing"),
@@ -110,3 +111,18 @@ def test_an_unknown_route_or_method_is_named(server):
     assert_refused(server, "/v1/embeddings", {}, "/v1/embeddings", status=404)
     assert_refused(server, "/%ff", None, "no route", status=404)
     assert_refused(server, "/completion", None, "use POST", status=405)
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (rb"cut \ud83d", "cut \ufffd"),
+        (rb"\uDE00a\uD83D\n", "\ufffda\ufffd\n"),
+        (rb"\ud83d\ud83d\ude00\ude00", "\ufffd\U0001f600\ufffd"),
+        (rb"\\ud83d\\\ud83d\u00e9", "\\ud83d\\\ufffd\u00e9"),
+    ],
+)
+def test_half_a_surrogate_pair_reads_as_the_replacement_character(server, written, read):
+    tokens = server.ok("/tokenize", b'{"content": "%s"}' % written)
+    assert tokens == server.ok("/tokenize", {"content": read})
+    assert server.ok("/detokenize", tokens)["content"] == read
