@@ -28,6 +28,19 @@ Route index_of(const std::vector<Route>& routes) {
               const RouteRequest& /*request*/) { return RouteResponse{.body = body}; }};
 }
 
+// A foreign page's images, frames and links have no Origin, but a browser still marks them.
+std::optional<Failure> check_unnamed_site(const RequestHead& head, const HttpOptions& options) {
+  const bool opens_index =
+      only_reads(head) && head.path == "/" && head.header("sec-fetch-dest") == "document";
+  if (head.header("sec-fetch-site") != "cross-site" || !head.header("origin").empty() ||
+      opens_index || std::ranges::count(options.origins, "*") > 0) {
+    return std::nullopt;
+  }
+  return Failure{403,
+                 "another site may not use this server without naming its Origin; type the "
+                 "address yourself, or start it with --cors-origins '*'"};
+}
+
 // A browser asks before it sends JSON or a key, and sends no key when it asks.
 RouteResponse answer_preflight(const RequestHead& head) {
   return {.status = 204,
@@ -61,6 +74,7 @@ Admission Gate::admit(const RequestHead& head) {
   admission.headers["Vary"] = "Origin";
   const std::string_view origin = head.header("origin");
   std::optional<Failure> failure = sites_.check(head.header("host"), origin);
+  failure = failure ? failure : check_unnamed_site(head, *options_);
   if (!failure && !origin.empty()) {
     admission.headers["Access-Control-Allow-Origin"] = origin;
     admission.headers["Access-Control-Expose-Headers"] = "*";

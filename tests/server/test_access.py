@@ -66,6 +66,20 @@ def test_a_foreign_page_is_refused_on_every_route(server, origin):
     assert "--cors-origins" in message_of(response)
 
 
+def test_a_foreign_page_without_an_origin_can_only_link_to_the_index(server, serve):
+    foreign = {"Sec-Fetch-Site": "cross-site"}
+    for path, headers, status in [
+        ("/props", foreign | {"Sec-Fetch-Dest": "image"}, 403),
+        ("/props", foreign | {"Sec-Fetch-Dest": "document"}, 403),
+        ("/", foreign | {"Sec-Fetch-Dest": "iframe"}, 403),
+        ("/", foreign | {"Sec-Fetch-Dest": "document"}, 200),
+        ("/props", foreign | {"Origin": "http://localhost:3000"}, 200),
+        ("/props", {"Sec-Fetch-Site": "none", "Sec-Fetch-Dest": "document"}, 200),
+    ]:
+        assert server.request(path, headers=headers)[0] == status, (path, headers)
+    assert serve("--cors-origins", "*").request("/props", headers=foreign)[0] == 200
+
+
 @pytest.mark.parametrize("origin", ["http://localhost:3000", "http://127.0.0.1", "http://[::1]:80"])
 def test_a_local_page_may_read_its_answer(server, origin):
     response = exchange(server, "POST", "/completion", SHORT, {"Origin": origin})
