@@ -1,5 +1,6 @@
 #include "server/anthropic_routes.h"
 
+#include <array>
 #include <utility>
 
 #include "server/anthropic_request.h"
@@ -25,15 +26,24 @@ RouteResponse apply_template(const Service& service, const RouteRequest& http) {
   return show_prompt(service, read_anthropic_request(parse_json_object(http.body)));
 }
 
+constexpr std::array kHandlers = {
+    std::pair{"/v1/messages", &create_message},
+    std::pair{"/v1/messages/count_tokens", &count_tokens},
+    std::pair{"/v1/messages/apply-template", &apply_template},
+};
+
 }  // namespace
 
 void add_anthropic_routes(const Service& service, std::vector<Route>& routes) {
-  const auto add = [&](const char* path, auto handle) {
+  for (const auto& [path, handle] : kHandlers) {
     routes.push_back({"POST", path, std::bind_front(handle, std::cref(service)), anthropic_error});
-  };
-  add("/v1/messages", create_message);
-  add("/v1/messages/count_tokens", count_tokens);
-  add("/v1/messages/apply-template", apply_template);
+  }
+}
+
+void add_anthropic_outlines(std::vector<Route>& routes) {
+  for (const auto& [path, handle] : kHandlers) {
+    routes.push_back({"POST", path, nullptr, anthropic_error});
+  }
 }
 
 }  // namespace cairn

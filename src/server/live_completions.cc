@@ -57,7 +57,10 @@ std::optional<std::string_view> LiveCompletions::end_reasoning(const std::string
 
 void add_control_routes(LiveCompletions& live, std::vector<Route>& routes) {
   for (const char* path : {"/v1/chat/completions/control", "/chat/completions/control"}) {
-    routes.push_back({"POST", path, std::bind_front(control, std::ref(live))});
+    routes.push_back({.method = "POST",
+                      .path = path,
+                      .handle = std::bind_front(control, std::ref(live)),
+                      .skips_queue = true});
   }
 }
 

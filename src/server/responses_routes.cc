@@ -1,5 +1,6 @@
 #include "server/responses_routes.h"
 
+#include <array>
 #include <utility>
 
 #include "server/error_response.h"
@@ -43,16 +44,25 @@ RouteResponse apply_template(const Service& service, const RouteRequest& http) {
   return show_prompt(service, read_responses_request(parse_json_object(http.body)).chat);
 }
 
+constexpr std::array kHandlers = {
+    std::pair{"/v1/responses", &create_response},
+    std::pair{"/responses", &create_response},
+    std::pair{"/v1/responses/input_tokens", &count_tokens},
+    std::pair{"/v1/responses/apply-template", &apply_template},
+};
+
 }  // namespace
 
 void add_responses_routes(const Service& service, std::vector<Route>& routes) {
-  const auto add = [&](const char* path, auto handle) {
+  for (const auto& [path, handle] : kHandlers) {
     routes.push_back({"POST", path, std::bind_front(handle, std::cref(service)), responses_error});
-  };
-  add("/v1/responses", create_response);
-  add("/responses", create_response);
-  add("/v1/responses/input_tokens", count_tokens);
-  add("/v1/responses/apply-template", apply_template);
+  }
+}
+
+void add_responses_outlines(std::vector<Route>& routes) {
+  for (const auto& [path, handle] : kHandlers) {
+    routes.push_back({"POST", path, nullptr, responses_error});
+  }
 }
 
 }  // namespace cairn

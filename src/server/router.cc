@@ -9,8 +9,10 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "server/anthropic_routes.h"
 #include "server/error_response.h"
 #include "server/json_fields.h"
+#include "server/responses_routes.h"
 #include "server/service.h"
 
 namespace cairn {
@@ -109,6 +111,19 @@ std::vector<Route> Router::own_routes() {
 
 std::vector<Route> Router::routes() {
   std::vector<Route> routes = own_routes();
+  // The gate needs these by name: it lets some past the queue, and words refusals for the others.
+  std::vector<Route> controls;
+  add_control_routes(no_completions_, controls);
+  for (const Route& route : controls) {
+    routes.emplace_back(route).handle = std::bind_front(&Router::control, this, route);
+  }
+  std::vector<Route> dialects;
+  add_anthropic_outlines(dialects);
+  add_responses_outlines(dialects);
+  for (const Route& route : dialects) {
+    routes.emplace_back(route).handle =
+        std::bind_front(&Router::forward, this, route.method, route.path);
+  }
   for (const char* method : {"GET", "POST"}) {
     routes.push_back({method, kEveryPath, std::bind_front(&Router::dispatch, this, method)});
   }
@@ -176,6 +191,27 @@ RouteResponse Router::reload(const RouteRequest& /*http*/) {
   return {.body = kSuccess};
 }
 
+// Asks each busy model, until one answers otherwise than `idle`, which knows no completion.
+RouteResponse Router::control(const Route& idle, const RouteRequest& http) {
+  RouteResponse unknown = idle.handle(http);
+  for (const ModelStatus& model : pool_.statuses()) {
+    if (model.value != ModelStatus::Value::kLoaded || model.requests == 0) {
+      continue;
+    }
+    try {
+      const ModelPool::Lease lease =
+          pool_.acquire(model.entry.name, {.may_load = false, .is_work = false}, http.is_abandoned);
+      RouteResponse response = require_route(lease.routes(), idle.method, idle.path).handle(http);
+      if (response.body != unknown.body) {
+        return response;
+      }
+    } catch (const Error&) {
+      continue;  // It was unloaded meanwhile, so its completions have ended.
+    }
+  }
+  return unknown;
+}
+
 RouteResponse Router::dispatch(const std::string& method, const RouteRequest& http) {
   const std::string& path = http.argument;
   // The root and some of these paths need no API key, so no method on them may reach a model.
@@ -184,23 +220,16 @@ RouteResponse Router::dispatch(const std::string& method, const RouteRequest& ht
       std::ranges::any_of(own, [&](const Route& each) { return has_path(each, path); })) {
     return require_route(own, method, path).handle(http);
   }
-  try {
-    return forward(method, path, http);
-  } catch (const std::exception&) {
-    const std::optional<Route> outline = find_outline(method, path);
-    if (!outline || !outline->word_failure) {
-      throw;
-    }
-    return outline->word_failure(describe_failure(std::current_exception()));
-  }
+  return forward(method, path, http);
 }
 
 RouteResponse Router::forward(const std::string& method, const std::string& path,
                               RouteRequest http) {
-  const std::optional<Route> outline = find_outline(method, path);
-  const bool steers = outline && outline->skips_queue;
-  const ModelPool::Wish wish = {.may_load = !steers && may_load(http, autoload_),
-                                .is_work = !steers && method == "POST"};
+  check_outlines(method, path);
+  // A GET may come from a monitor, whose every visit would otherwise evict a model.
+  const bool is_work = method == "POST";
+  const ModelPool::Wish wish = {.may_load = may_load(http, is_work && autoload_),
+                                .is_work = is_work};
   ModelPool::Lease lease = pool_.acquire(model_named(http), wish, http.is_abandoned);
   learn_outlines(lease.routes());
 
@@ -217,11 +246,12 @@ RouteResponse Router::forward(const std::string& method, const std::string& path
   return response;
 }
 
-// Nothing until a model has answered. After that it throws for a route that models lack.
-std::optional<Route> Router::find_outline(const std::string& method,
-                                          const std::string& path) const {
+// Once a model has answered, it throws for a route that models lack.
+void Router::check_outlines(const std::string& method, const std::string& path) const {
   const std::scoped_lock lock(outlines_mutex_);
-  return outlines_.empty() ? std::nullopt : std::optional(require_route(outlines_, method, path));
+  if (!outlines_.empty()) {
+    require_route(outlines_, method, path);
+  }
 }
 
 void Router::learn_outlines(const std::vector<Route>& routes) {

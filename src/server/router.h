@@ -3,10 +3,10 @@
 #include <ctime>
 #include <functional>
 #include <mutex>
-#include <optional>
 #include <string>
 #include <vector>
 
+#include "server/live_completions.h"
 #include "server/model_pool.h"
 #include "server/route.h"
 
@@ -30,17 +30,19 @@ class Router {
   RouteResponse load(const RouteRequest& http);
   RouteResponse unload(const RouteRequest& http);
   RouteResponse reload(const RouteRequest& http);
+  RouteResponse control(const Route& idle, const RouteRequest& http);
 
   std::vector<Route> own_routes();
   RouteResponse dispatch(const std::string& method, const RouteRequest& http);
   RouteResponse forward(const std::string& method, const std::string& path, RouteRequest http);
-  std::optional<Route> find_outline(const std::string& method, const std::string& path) const;
+  void check_outlines(const std::string& method, const std::string& path) const;
   void learn_outlines(const std::vector<Route>& routes);
 
   const ReadCatalogue read_catalogue_;
   const bool autoload_;
   const std::time_t started_ = std::time(nullptr);
   std::mutex reload_mutex_;
+  LiveCompletions no_completions_;  // It answers for an id that no model knows.
   // Every model has the same routes, but only a loaded one can list them. These are the first
   // one's, without their handlers, so that later requests are checked before a model loads.
   mutable std::mutex outlines_mutex_;

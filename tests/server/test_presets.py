@@ -31,7 +31,8 @@ def test_an_ordinary_file_reads_like_a_clean_one(serve, generated_model, tmp_pat
     preset.write_bytes(encoded(CLEAN.format(path=generated_model()), form))
     server = serve("--models-preset", preset, model=False)
     assert [model["id"] for model in server.ok("/v1/models")["data"]] == ["Café 7B"]
-    settings = server.ok("/props?model=Caf%C3%A9%207B")["default_generation_settings"]
+    props = server.ok("/props?model=Caf%C3%A9%207B&autoload=true")
+    settings = props["default_generation_settings"]
     assert (settings["n_ctx"], settings["params"]["temperature"]) == (300, 0.25)
 
 
@@ -75,7 +76,7 @@ def test_a_section_named_as_a_repository_downloads_nothing(serve, tmp_path):
     preset = tmp_path / "models.ini"
     preset.write_text("[acme/Tiny:Q8_0]\nc = 100")
     server = serve("--models-preset", preset, model=False, env={"HOME": tmp_path})
-    status, reply = server.request("/props?model=acme/Tiny:Q8_0")
+    status, reply = server.request("/props?model=acme/Tiny:Q8_0&autoload=true")
     assert status == 500
     assert "acme/Tiny:Q8_0 is not downloaded" in reply["error"]["message"]
 

@@ -1,8 +1,10 @@
 """The reasoning budget, the loop guard and control, through the server."""
 
 import json
+import signal
 
 import pytest
+from raw_http import LONG_CONTEXT, SHORT, wait_until
 
 THINKING_TEMPLATE = (
     "{% for message in messages %}"
@@ -169,3 +171,43 @@ def test_control_needs_a_live_id_and_the_one_action(thinker):
     assert end_reasoning(thinker, ended["id"]) == refusal("no active completion for this id")
     for body in ({"action": "reasoning_end"}, {"id": "a"}, {"id": "a", "action": "stop"}):
         assert thinker.request(CONTROL, body)[0] == 400
+
+
+def start_thinking(server, **fields):
+    """The id and the further chunks of a completion that ends only after its reasoning does."""
+    body = CHAT | {"stream": True, "reasoning_loop_guard": "off", "reasoning_control": True}
+    stream = chunks(server.send("/v1/chat/completions", body | {"stop": "x"} | fields))
+    completion_id = next(stream)["id"]
+    next(stream)
+    return completion_id, stream
+
+
+def test_control_passes_a_full_queue_and_a_drain(serve):
+    limits = ("--max-requests", 1, "--drain-timeout", 1000)
+    server = serve(*limits, *LONG_CONTEXT, "--chat-template", THINKING_TEMPLATE)
+    completion_id, stream = start_thinking(server)
+    assert server.request("/completion", SHORT)[0] == 503
+    assert end_reasoning(server, "other") == refusal("no active completion for this id")
+    server.process.send_signal(signal.SIGTERM)
+    wait_until(lambda: server.request("/health")[0] == 503)
+    assert end_reasoning(server, completion_id) == {"success": True}
+    assert list(stream)[-1]["choices"][0]["finish_reason"] == "stop"
+
+
+def test_control_finds_its_completion_among_models_that_others_wait_for(
+    serve, generated_model, tmp_path
+):
+    preset = tmp_path / "models.ini"
+    preset.write_text(f"[*]\nm = {generated_model()}\n[a]\n[b]\n[c]")
+    flags = ("--models-preset", preset, "--models-max", 2, "--max-requests", 3, *LONG_CONTEXT)
+    server = serve(*flags, "--chat-template", THINKING_TEMPLATE, model=False)
+    assert end_reasoning(server, "other") == refusal("no active completion for this id")
+    assert server.request(CONTROL, {"id": "other"})[0] == 400
+    thinking = [start_thinking(server, model=name) for name in "ab"]
+    waiter = server.send("/completion", SHORT | {"model": "c"})
+    wait_until(lambda: server.ok("/models")["data"][2]["status"]["requests"] == 1)
+    assert server.request("/completion", SHORT | {"model": "a"})[0] == 503
+    for completion_id, stream in reversed(thinking):
+        assert end_reasoning(server, completion_id) == {"success": True}
+        assert list(stream)[-1]["choices"][0]["finish_reason"] == "stop"
+    assert json.load(waiter.getresponse())["tokens_predicted"] == 2

@@ -57,7 +57,7 @@ def answer(server, name):
 
 
 def context_of(server, name):
-    return server.ok(f"/props?model={name}")["default_generation_settings"]["n_ctx"]
+    return server.ok(f"/props?model={name}&autoload=true")["default_generation_settings"]["n_ctx"]
 
 
 def failure(server, path, body=None):
@@ -188,6 +188,36 @@ def test_without_autoload_only_what_was_asked_for_is_loaded(route):
     assert failure(server, "/models/unload", {"model": "a"})[0] == 400
     server.ok("/props?model=c&autoload=true")
     assert loaded(server) == {"b", "c"}
+
+
+def test_a_get_loads_no_model_unless_it_asks_to(route):
+    server = route("--models-max", 1, "--metrics")
+    answer(server, "a")
+    for path in ("/metrics", "/props", "/slots", "/status"):
+        status, message = failure(server, f"{path}?model=b")
+        assert status == 400 and "not loaded" in message
+    assert server.ok("/props?model=a")
+    assert loaded(server) == {"a"}
+    assert server.ok("/props?model=b&autoload=true")
+    assert loaded(server) == {"b"}
+
+
+@pytest.mark.parametrize("path", ["/v1/messages", "/v1/responses", "/responses"])
+def test_an_early_refusal_is_in_the_routes_dialect(route, serve, folder, path):
+    (folder / "b.gguf").write_bytes(b"GGUF")
+    flags = ("--api-key", "secret", "--max-body-size", 1)
+    router, single = route(*flags), serve(*flags)
+    key = {"X-Api-Key": "secret"}
+    for status, headers in [(401, {}), (413, key | {"Content-Length": str(2 * MIB)})]:
+        expected = single.request(path, b"", headers)
+        assert expected[0] == status
+        assert router.request(path, b"", headers) == expected
+    status, reply = router.request(path, {"model": "b"}, key)
+    assert status == 500 and "failed to load" in reply["error"]["message"]
+    assert (reply.keys(), reply["error"].keys()) == (
+        expected[1].keys(),
+        expected[1]["error"].keys(),
+    )
 
 
 def test_a_stream_keeps_its_model_and_others_wait_for_it(route):
