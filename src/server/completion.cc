@@ -28,7 +28,6 @@ class Delivery {
         generations_(service.engine.submit_all(std::move(requests))),
         metrics_(service.metrics),
         arrived_(http.arrived),
-        queued_(generations_.size()),
         wording_(std::move(wording)),
         is_abandoned_(http.is_abandoned),
         heartbeat_(http.heartbeat) {}
@@ -78,7 +77,7 @@ class Delivery {
       }
       if (auto part = generations_[choice].take(what, std::exchange(patience, {}))) {
         has_ended_[choice] = part->stop.has_value();
-        note(*part, queued_[choice]);
+        note(choice, *part);
         parts.push_back({choice, std::move(*part)});
       }
     }
@@ -104,17 +103,28 @@ class Delivery {
     return event_bytes(events);
   }
 
-  void note(const Answer& part, std::optional<Seconds>& queued) {
+  // As in the response, the prompt counts once, as the first choice read it.
+  void note(std::size_t choice, const Answer& part) {
     const Timings& timings = part.timings;
     const Clock::time_point now = Clock::now();
-    // From the first part, which no slow reader has held up.
-    const Seconds unexplained = now - submitted_ - timings.prompt_time - timings.generation_time;
-    queued = queued.value_or(std::max(unexplained, Seconds()));
-    if (part.stop) {
+    if (choice == 0 && !queued_) {
+      // From the first part, which no slow reader has held up.
+      const Seconds unexplained = now - submitted_ - timings.prompt_time - timings.generation_time;
+      queued_ = std::max(unexplained, Seconds());
+    }
+    if (!part.stop) {
+      return;
+    }
+    log_timings(timings, wording_->messages());
+    if (choice == 0) {
+      first_timings_ = timings;
+    } else {
+      metrics_->record_answer(timings);
+    }
+    if (have_all_ended()) {
       metrics_->record(
-          timings,
-          {.preparation = submitted_ - arrived_, .queue = queued, .whole = now - arrived_});
-      log_timings(timings, wording_->messages());
+          first_timings_,
+          {.preparation = submitted_ - arrived_, .queue = queued_, .whole = now - arrived_});
     }
   }
 
@@ -146,7 +156,8 @@ class Delivery {
   std::shared_ptr<RequestMetrics> metrics_;
   Clock::time_point arrived_;
   Clock::time_point submitted_ = Clock::now();
-  std::vector<std::optional<Seconds>> queued_;
+  Timings first_timings_;
+  std::optional<Seconds> queued_;
   std::shared_ptr<ChoicesWording> wording_;
   std::function<bool()> is_abandoned_;
   std::chrono::milliseconds heartbeat_;

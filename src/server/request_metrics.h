@@ -49,6 +49,8 @@ struct Latencies {
 class RequestMetrics {
  public:
   void record(const Timings& timings, const Latencies& latencies);
+  // For each choice after the first: it is no request, and has no prompt of its own.
+  void record_answer(const Timings& timings);
   RequestTotals totals() const;
 
  private:

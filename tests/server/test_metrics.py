@@ -81,6 +81,24 @@ def test_the_counts_are_those_of_the_responses(serve, generated_model):
     assert buckets == {bound: sum(gap <= bound for gap in gaps) for bound in buckets}
 
 
+def test_a_chat_with_several_choices_counts_once(serve):
+    server = serve("--metrics", "-c", 2048, "-np", 2)
+    body = {"messages": [{"role": "user", "content": "stone " * 60}], "ignore_eos": True}
+    usage = server.ok("/v1/chat/completions", body | {"n": 3, "max_tokens": 5})["usage"]
+    expected = {
+        "prompt_tokens_total": usage["prompt_tokens"],
+        "prompt_tokens_cached_total": 0,
+        "tokens_predicted_total": 15,
+        "n_tokens_max_total": usage["prompt_tokens"] + 5,
+        "queue_seconds_count": 1,
+        "time_to_first_token_seconds_count": 1,
+        "time_between_tokens_seconds_count": 12,
+        "request_seconds_count": 1,
+    }
+    samples = scrape(server)
+    assert {name: samples[name] for name in expected} == expected
+
+
 def test_time_in_the_queue_counts_towards_the_first_token(serve):
     server = serve("--metrics", "-np", 1, *LONG_CONTEXT)
     running = start_endless_stream(server)
