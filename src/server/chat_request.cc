@@ -2,7 +2,10 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 #include "chat/message_json.h"
+#include "server/nested_fields.h"
 
 namespace cairn {
 namespace {
@@ -22,10 +25,26 @@ ToolChoice read_tool_choice(const Json& value) {
   const Json::json_pointer name("/function/name");
   if (!value.contains(name) || !value.at(name).is_string()) {
     fail_field("tool_choice",
-               R"(auto, none, required or {"type": "function", "function": {"name": "..."}})",
+               R"(auto, none, required, {"type": "function", "function": {"name": "..."}} or )"
+               R"({"type": "allowed_tools", "allowed_tools": {...}})",
                value);
   }
   return {kNamed, value.at(name).get<std::string>()};
+}
+
+void read_allowed_tools(const JsonFields& allowed, Conversation& conversation) {
+  conversation.tool_choice = read_tool_choice(required_word(allowed, "mode", {"auto", "required"}));
+  allowed.required("tools");
+  std::vector<std::string> names;
+  read_each_object(allowed, "tools", [&](const JsonFields& tool, const Json&) {
+    tool.required("function");
+    read_object(tool, "function", [&](const JsonFields& function, const Json&) {
+      names.push_back(required_name(function, "name"));
+    });
+  });
+  std::erase_if(conversation.tools, [&](const ToolDefinition& tool) {
+    return std::ranges::count(names, tool.name) == 0;
+  });
 }
 
 }  // namespace
@@ -39,7 +58,15 @@ Conversation read_chat_request(const JsonFields& request) {
   if (const Json* tools = request.find("tools")) {
     conversation.tools = read_tool_definitions(*tools);
   }
-  if (const Json* choice = request.find("tool_choice")) {
+  const Json* choice = request.find("tool_choice");
+  if (choice != nullptr && choice->contains("allowed_tools")) {
+    read_object(request, "tool_choice", [&](const JsonFields& fields, const Json&) {
+      fields.required("allowed_tools");
+      read_object(fields, "allowed_tools", [&](const JsonFields& allowed, const Json&) {
+        read_allowed_tools(allowed, conversation);
+      });
+    });
+  } else if (choice != nullptr) {
     conversation.tool_choice = read_tool_choice(*choice);
   }
   if (const Json* kwargs = request.object("chat_template_kwargs")) {

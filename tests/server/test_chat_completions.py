@@ -32,6 +32,11 @@ def say(role, content, **more):
 HELLO = [say("user", "Hello")]
 
 
+def allowing(mode, *names):
+    tools = [{"type": "function", "function": {"name": name}} for name in names]
+    return {"type": "allowed_tools", "allowed_tools": {"mode": mode, "tools": tools}}
+
+
 def create(server, messages=HELLO, stream=False, **fields):
     return server.client().chat.completions.create(
         model="any", messages=messages, stream=stream, extra_body={"seed": 1} | fields
@@ -127,13 +132,24 @@ def test_a_call_that_the_limit_cuts_off_ends_with_length(agent, stream):
     [
         {"tools": TOOLS, "tool_choice": {"type": "function", "function": {"name": "weather"}}},
         {"tools": TOOLS[:1], "tool_choice": "required", "parallel_tool_calls": False},
+        {
+            "tools": TOOLS,
+            "tool_choice": allowing("required", "weather"),
+            "parallel_tool_calls": False,
+        },
     ],
-    ids=["named", "required"],
+    ids=["named", "required", "allowed"],
 )
 def test_a_forced_call_follows_the_tools_schema(request, form, forcing):
     (choice,) = chat(request.getfixturevalue(form), **forcing, **thinking_of_x(3)).choices
     assert calls_of(choice) in [[("weather", {"city": city})] for city in ("Oslo", "Lima")]
     assert (choice.message.content, choice.finish_reason) == (None, "tool_calls")
+
+
+def test_allowed_tools_leave_the_others_out_and_need_not_be_called(agent):
+    fields = {"tools": TOOLS, "tool_choice": allowing("auto", "write")}
+    assert prompt_of(agent, HELLO, **fields) == prompt_of(agent, HELLO, tools=TOOLS[1:])
+    assert chat(agent, **fields, **saying("No.")).choices[0].message.content == "No."
 
 
 def test_calls_can_be_forbidden_or_limited_to_one(agent):
@@ -352,6 +368,9 @@ def test_a_huge_limit_is_clamped_and_unknown_fields_are_ignored(server, limit):
         ("tools", [{"type": "function"}]),
         ("tool_choice", "sometimes"),
         ("tool_choice", 5),
+        ("tool_choice", allowing("sometimes", "weather")),
+        ("tool_choice", allowing("required", "absent")),
+        ("tool_choice", {"type": "allowed_tools", "allowed_tools": {"mode": "auto"}}),
         ("tool_choice", {"type": "function", "function": {"name": "absent"}}),
         ("parallel_tool_calls", "no"),
         ("reasoning_format", "hidden"),
