@@ -11,11 +11,13 @@
 #include <system_error>
 
 #include "base/arithmetic.h"
+#include "text/grammar/token_trie.h"
 
 namespace cairn {
 namespace {
 
 constexpr std::size_t kKiB = 1024;
+constexpr std::string_view kTokensKey = "tokenizer.ggml.tokens";
 
 // Each text is held several times over, in lists and hash tables.
 std::size_t table_bytes(const Metadata& metadata, std::string_view key, std::size_t entry_bytes) {
@@ -29,10 +31,21 @@ std::size_t table_bytes(const Metadata& metadata, std::string_view key, std::siz
   return bytes;
 }
 
+// The first request with a grammar builds it, and it stays.
+std::size_t trie_bytes(const Metadata& metadata) {
+  std::size_t bytes = 0;
+  if (metadata.contains(kTokensKey)) {
+    for (const std::string& text : metadata.texts(kTokensKey)) {
+      bytes += TokenTrie::most_bytes(text.size());
+    }
+  }
+  return bytes;
+}
+
 }  // namespace
 
 std::size_t vocabulary_bytes(const Metadata& metadata) {
-  return table_bytes(metadata, "tokenizer.ggml.tokens", 176) +
+  return table_bytes(metadata, kTokensKey, 176) + trie_bytes(metadata) +
          table_bytes(metadata, "tokenizer.ggml.merges", 144);
 }
 

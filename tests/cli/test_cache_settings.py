@@ -1,5 +1,6 @@
 """The cache's flags, the fit and the memory reports, as a user meets them."""
 
+import io
 import json
 import re
 
@@ -197,6 +198,21 @@ def test_the_components_add_up_to_what_was_allocated(cairn, generated_model, sha
         assert row["kv_resident_bytes"] + row["kv_transient_bytes"] == row["kv_peak_bytes"]
         assert row["budget_cache_bytes"] > row["budget_scratch_bytes"] > 0
         assert (row["kv_recurrent_bytes"] > 0) == (shape == "tiny-qwen35")
+
+
+def text_lengths(model, key):
+    """Of a list of strings in a GGUF file, where two types and a count follow the key."""
+    rest = io.BytesIO(model.read_bytes().partition(key)[2][8:])
+    count = int.from_bytes(rest.read(8), "little")
+    return [len(rest.read(int.from_bytes(rest.read(8), "little"))) for _ in range(count)]
+
+
+def test_the_vocabularys_part_holds_the_grammars_token_tree(cairn, wide):
+    tokens = text_lengths(wide, b"tokenizer.ggml.tokens")
+    merges = text_lengths(wide, b"tokenizer.ggml.merges")
+    tables = 176 * len(tokens) + 144 * len(merges) + 4 * sum(tokens + merges)
+    [row] = bench(cairn, wide, "-p", 1, "-n", 0)
+    assert row["budget_vocabulary_bytes"] - tables == 4 * len(tokens) + 12 * sum(tokens)
 
 
 def test_bench_and_inspect_give_kvarns_bytes(cairn, wide):
