@@ -10,7 +10,6 @@
 #include "chat/chat_json.h"
 #include "chat/hint_offsets.h"
 #include "chat/message_json.h"
-#include "chat/output/call_grammar.h"
 #include "chat/turns.h"
 #include "text/tokenizer.h"
 #include "weights/metadata.h"
@@ -117,6 +116,14 @@ std::vector<std::vector<Message>> possible_sequels(const Message& answer) {
 
 }  // namespace
 
+TagTokens tag_tokens(const std::vector<Token>& shown_tokens, const Tokenizer& tokenizer) {
+  TagTokens tokens;
+  for (const Token token : shown_tokens) {
+    tokens.emplace(tokenizer.piece(token), token);
+  }
+  return tokens;
+}
+
 ChatPrompter::ChatPrompter(const ChatOptions& options, const Metadata& metadata,
                            const Tokenizer& tokenizer)
     : tokenizer_(&tokenizer),
@@ -133,8 +140,9 @@ PreparedChat ChatPrompter::prepare(const Conversation& conversation) const {
     format.tool_form = traits_.tool_form;
     format.tools = conversation.tools;
   }
-  CallGrammar grammar = call_grammar(format, conversation.tool_choice);
   std::vector<Token> shown = control_tokens_in(format, *tokenizer_);
+  CallGrammar grammar =
+      call_grammar(format, conversation.tool_choice, tag_tokens(shown, *tokenizer_));
   return {encode_chat(chat, *tokenizer_), std::move(format), std::move(shown),
           std::move(grammar.rules), std::move(grammar.unenforced)};
 }

@@ -8,6 +8,7 @@
 #include "chat/chat_prompt.h"
 #include "chat/chat_template.h"
 #include "chat/conversation.h"
+#include "chat/output/call_grammar.h"
 #include "chat/output/output_format.h"
 #include "chat/template_traits.h"
 
@@ -35,6 +36,9 @@ struct PreparedChat {
   // The keywords that it does not enforce, each as a tool's name and a JSON pointer in its schema.
   std::vector<std::string> unenforced;
 };
+
+// `shown_tokens` as call_grammar() takes them.
+TagTokens tag_tokens(const std::vector<Token>& shown_tokens, const Tokenizer& tokenizer);
 
 // Turns conversations into one model's prompts. It probes the template once, and adapts every
 // conversation to what it found. It borrows the tokenizer. Any thread may call it.

@@ -18,12 +18,20 @@ AnswerWriter::AnswerWriter(const Request& request, const Tokenizer& tokenizer, s
       end_tokens_(tokenizer.end_tokens()),
       sampler_(request, tokenizer, context),
       tracker_(options_),
+      has_grammar_(!request.sampling.grammar.empty()),
+      has_stop_strings_(!request.stop_strings.empty()),
+      calls_(request.make_call_finder ? request.make_call_finder() : nullptr),
       answer_text_(request.stop_strings),
       reasoning_watch_(options_.guard, LoopWatch::Region::kReasoning),
       visible_watch_(options_.guard, LoopWatch::Region::kVisible) {
   options_.guard.check();
   if (!options_.has_tags() || !options_.is_expected) {
     options_.guard.action = LoopAction::kOff;
+  }
+  if (options_.is_in_grammar) {
+    options_.budget.reset();
+    options_.control.reset();
+    options_.guard.interventions = 0;
   }
   show_reasoning(tracker_.is_reasoning());
 }
@@ -40,12 +48,19 @@ Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> 
     }
     logits = without_ends;
   }
-  const Token token = sampler_.next(logits, sequence, tracker_);
+  Token token = sampler_.next(logits, sequence, tracker_);
+  if (sampler_.is_end(token) && tracker_.is_reasoning() && !may_end_in_reasoning()) {
+    is_closing_ = true;
+    token = sampler_.close_instead();
+  }
   const std::string piece = sampler_.text_of(token);
   const bool was_reasoning = tracker_.is_reasoning();
   const ReasoningTracker::Split split = tracker_.read(piece);
   part.text = reasoning_text_.append(split.before_answer);
-  part.text += answer_text_.append(split.answer);
+  part.text += pass_answer(split.answer, false);
+  if (calls_) {
+    before_answer_ += split.before_answer;
+  }
   has_answer_ = has_answer_ || split.answer.find_first_not_of(" \t\r\n") != std::string::npos;
 
   ++tokens_;
@@ -70,7 +85,7 @@ Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> 
 std::string AnswerWriter::finish() {
   show_reasoning(false);
   std::string text = reasoning_text_.finish();
-  text += answer_text_.append(tracker_.finish());
+  text += pass_answer(tracker_.finish(), true);
   return text + answer_text_.finish();
 }
 
@@ -80,6 +95,26 @@ std::optional<StopReason> AnswerWriter::stop_reason() const {
 
 std::optional<std::size_t> AnswerWriter::reasoning_tokens() const {
   return options_.has_tags() ? std::optional(reasoning_tokens_) : std::nullopt;
+}
+
+bool AnswerWriter::may_end_in_reasoning() const {
+  const bool owes_answer = has_grammar_ ? sampler_.awaits_answer() : options_.needs_answer;
+  return !owes_answer || (calls_ && calls_->ends_in_calls(before_answer_));
+}
+
+// Returns the text that has become safe. Calls go past the stop strings.
+std::string AnswerWriter::pass_answer(std::string_view bytes, bool at_end) {
+  if (!calls_ || !has_stop_strings_) {
+    return answer_text_.append(bytes);
+  }
+  std::string text;
+  for (const CallFinder::Piece& piece : calls_->split(bytes, at_end)) {
+    text += piece.is_call ? answer_text_.finish() : answer_text_.append(piece.text);
+    if (piece.is_call && !answer_text_.found_stop()) {
+      text += piece.text;
+    }
+  }
+  return text;
 }
 
 void AnswerWriter::close_reasoning_if_due() {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -37,6 +38,8 @@ class AnswerWriter {
   std::optional<std::size_t> reasoning_tokens() const;
 
  private:
+  bool may_end_in_reasoning() const;
+  std::string pass_answer(std::string_view bytes, bool at_end);
   void close_reasoning_if_due();
   void guard(Token token, std::string_view piece, bool in_reasoning);
   void show_reasoning(bool is_reasoning);
@@ -45,6 +48,10 @@ class AnswerWriter {
   std::span<const Token> end_tokens_;
   SteeredSampler sampler_;
   ReasoningTracker tracker_;
+  bool has_grammar_;
+  bool has_stop_strings_;
+  std::unique_ptr<CallFinder> calls_;  // Null without tools.
+  std::string before_answer_;          // Kept only for `calls_`.
   AnswerText reasoning_text_{{}};
   AnswerText answer_text_;
   LoopWatch reasoning_watch_;

@@ -95,6 +95,10 @@ struct ReasoningOptions {
   // False for a model whose template has no tags. Its output is not guarded, and a grammar does
   // not wait to see whether it reasons.
   bool is_expected = true;
+  // An end token inside the reasoning becomes the closing tag, as it always does under a grammar.
+  bool needs_answer = false;
+  // The grammar spells the tags itself, so it binds from the start and no close is forced.
+  bool is_in_grammar = false;
 
   std::optional<std::size_t> budget = {};  // In tokens.
   std::string closing_message = {};        // Written before a closing tag that is forced.

@@ -2,13 +2,16 @@
 
 #include <chrono>
 #include <cstddef>
+#include <functional>
 #include <limits>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "base/error.h"
 #include "base/token.h"
+#include "engine/call_finder.h"
 #include "engine/reasoning_options.h"
 #include "prefix/cache_report.h"
 #include "prefix/cache_request.h"
@@ -27,6 +30,8 @@ struct Request {
   // These and a grammar apply to the answer, not to reasoning before it.
   std::vector<std::string> stop_strings;
   ReasoningOptions reasoning;
+  // Set if the output may have tool calls, which no stop string cuts.
+  std::function<std::unique_ptr<CallFinder>()> make_call_finder;
   std::vector<Token> shown_tokens;  // Control tokens to keep in the text, beside reasoning tags.
   // When set, each token comes with its log-probability and this many of the highest.
   std::optional<std::size_t> top_logprobs;

@@ -55,7 +55,7 @@ SteeredSampler::SteeredSampler(const Request& request, const Tokenizer& tokenize
   const Phase phase = ReasoningTracker(reasoning).phase();
   const bool may_reason =
       phase == Phase::kReasoning || (phase == Phase::kUndecided && reasoning.is_expected);
-  if (!options_.grammar.empty() && may_reason) {
+  if (!options_.grammar.empty() && may_reason && !reasoning.is_in_grammar) {
     SamplingOptions free = options_;
     free.grammar.clear();
     proposer_.emplace(tokenizer, free, request.prompt, context);
@@ -125,10 +125,7 @@ std::optional<Token> SteeredSampler::sample_before_answer(std::span<const float>
   ReasoningTracker ahead = tracker;
   const ReasoningTracker::Split split = ahead.read(text);
   if (tracker.is_reasoning()) {
-    // The grammar still wants its answer, and must see the first byte of it.
-    if (is_end(token)) {
-      return force(close_tag_);
-    }
+    // The grammar must see the answer's first byte.
     return split.answer.empty() ? token : force(split.before_answer);
   }
   if (text.empty() || ahead.phase() == Phase::kAnswer) {

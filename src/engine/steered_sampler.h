@@ -30,6 +30,10 @@ class SteeredSampler {
              const ReasoningTracker& tracker);
   // The next tokens are the closing message and tag.
   void close_reasoning() { forced_.assign(closing_.begin(), closing_.end()); }
+  // Whether a grammar still waits for the reasoning to end.
+  bool awaits_answer() const { return proposer_.has_value(); }
+  // In place of the end token just returned: the closing tag's first token. The rest come next.
+  Token close_instead() { return force(close_tag_); }
   bool is_forcing() const { return !forced_.empty(); }
 
   // A token's part in the output's text: empty for an end token or a hidden control token.

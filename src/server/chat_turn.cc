@@ -7,6 +7,7 @@
 
 #include "base/error.h"
 #include "chat/output/call_grammar.h"
+#include "chat/output/parsed_calls.h"
 #include "server/reasoning_fields.h"
 #include "text/grammar/json_schema.h"
 
@@ -14,10 +15,10 @@ namespace cairn {
 namespace {
 
 // A schema alone would leave the model no way to use its tools.
-void allow_calls_or_schema(const OutputFormat& format, const Json& schema,
+void allow_calls_or_schema(const OutputFormat& format, const TagTokens& tokens, const Json& schema,
                            SamplingOptions& sampling) {
   constexpr std::string_view kRoot = "\nroot ::=";
-  CallGrammar calls = call_grammar(format, {.kind = ToolChoice::Kind::kRequired});
+  CallGrammar calls = call_grammar(format, {.kind = ToolChoice::Kind::kRequired}, tokens);
   std::string rules = "\n" + calls.rules;
   const std::size_t root = rules.find(kRoot);
   ensure(root != std::string::npos, "a grammar of calls has a root rule");
@@ -28,8 +29,35 @@ void allow_calls_or_schema(const OutputFormat& format, const Json& schema,
   sampling.unenforced_keywords = std::move(unenforced);
 }
 
-void constrain(const ToolChoice& choice, const Json* schema, PreparedChat& chat,
-               SamplingOptions& sampling) {
+std::string without_comments(std::string_view gbnf) {
+  std::string rules;
+  char closer = 0;  // Of the literal, class or comment that is open.
+  bool is_escaped = false;
+  for (const char c : gbnf) {
+    if (closer == 0) {
+      closer = c == '"' ? '"' : c == '[' ? ']' : c == '#' ? '\n' : '\0';
+    } else if (c == closer && !is_escaped) {
+      closer = 0;
+    }
+    is_escaped = c == '\\' && !is_escaped && closer != '\n';
+    if (closer != '\n') {
+      rules += c;
+    }
+  }
+  return rules;
+}
+
+// As text, or as a reference to its token.
+bool spells_tag(std::string_view gbnf, const std::string& tag, const Tokenizer& tokenizer) {
+  const std::string rules = without_comments(gbnf);
+  const std::vector<Token> tokens = tokenizer.encode(MarkedText::from_template(tag));
+  return rules.find(tag) != std::string::npos ||
+         (tokens.size() == 1 && rules.find(fmt::format("<[{}]>", tokens[0])) != std::string::npos);
+}
+
+void constrain(const ToolChoice& choice, const Json* schema, const Tokenizer& tokenizer,
+               PreparedChat& chat, Request& request) {
+  SamplingOptions& sampling = request.sampling;
   const bool is_forced =
       choice.kind == ToolChoice::Kind::kRequired || choice.kind == ToolChoice::Kind::kNamed;
   if (is_forced || (schema == nullptr && sampling.grammar.empty())) {
@@ -38,7 +66,12 @@ void constrain(const ToolChoice& choice, const Json* schema, PreparedChat& chat,
   } else if (schema != nullptr && chat.output.tool_form == ToolForm::kNone) {
     sampling.set_json_schema(*schema);
   } else if (schema != nullptr) {
-    allow_calls_or_schema(chat.output, *schema, sampling);
+    allow_calls_or_schema(chat.output, tag_tokens(chat.shown_tokens, tokenizer), *schema, sampling);
+    chat.output.calls_after_content = false;
+  } else {
+    request.reasoning.is_in_grammar =
+        chat.output.start != OutputStart::kInAnswer &&
+        spells_tag(sampling.grammar, chat.output.reasoning.close, tokenizer);
   }
 }
 
@@ -78,7 +111,13 @@ ChatTurn prepare_turn(const Service& service, Conversation conversation, Request
                       const Json* schema) {
   PreparedChat chat = service.chat.prepare(conversation);
   follow_chat_output(service.chat, chat, settings);
-  constrain(conversation.tool_choice, schema, chat, settings.sampling);
+  constrain(conversation.tool_choice, schema, service.tokenizer, chat, settings);
+  settings.reasoning.needs_answer = true;
+  if (chat.output.tool_form != ToolForm::kNone) {
+    settings.make_call_finder = [format = chat.output, choice = conversation.tool_choice] {
+      return make_call_finder(format, choice);
+    };
+  }
   settings.prompt = std::move(chat.prompt.tokens);
   settings.cache.hints = std::move(chat.prompt.hints);
   return {.request = std::move(settings),

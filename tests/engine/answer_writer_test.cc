@@ -2,6 +2,7 @@
 
 #include "engine/answer_writer.h"
 
+#include "chat/output/parsed_calls.h"
 #include "engine/scheduler_fixture.h"
 
 namespace cairn {
@@ -69,6 +70,12 @@ class AnswerWriterTest : public testing::TestWithParam<bool> {
     return whole;
   }
 
+  void offer_tool(ToolForm form, const ToolChoice& choice = {}) {
+    request.make_call_finder = [=] {
+      return make_call_finder({.tool_form = form, .tools = {{"f"}}}, choice);
+    };
+  }
+
   Tokenizer tokenizer = generated_tokenizer();
   Request request;
   std::function<void(const std::string& text)> before_token = [](const std::string& /*text*/) {};
@@ -84,6 +91,54 @@ TEST_P(AnswerWriterTest, StopStringsMatchOnlyTheAnswer) {
   EXPECT_EQ(write("yesEN").text, "yesEN");
   request.reasoning.start = kInReasoning;
   EXPECT_EQ(write("END</think>yesEND").text, "END</think>yes");
+}
+
+TEST_P(AnswerWriterTest, StopStringsMatchTheTextAroundCallsButNoCall) {
+  request.stop_strings = {"END", "\n", "<", "}"};
+  const std::vector<std::pair<ToolForm, std::string>> calls = {
+      {ToolForm::kJson,
+       "EN\n<tool_call>\n{\"name\": \"f\", \"arguments\": {\"a\": \"</tool_call>é END\"}}\n"
+       "</tool_call>"},
+      {ToolForm::kXml,
+       "\n<tool_call>\n<function=f>\n<parameter=a>\nEND\n</parameter>\n</function>\n</tool_call>"},
+      {ToolForm::kLlama, R"({"name": "f", "parameters": {"a": "END"}})"}};
+  for (const auto& [form, call] : calls) {
+    offer_tool(form);
+    const Answer whole = write(call + "\n");
+    EXPECT_EQ(whole.text, call + "\n");
+    EXPECT_EQ(whole.stop, StopReason::kEndToken);
+    EXPECT_EQ(write(call + "yéEND no").text, call + "yé");
+    EXPECT_EQ(write("yesEND" + call).text, "yes");
+    EXPECT_EQ(write("yes<tool_call> is a tag").text, "yes");
+    EXPECT_EQ(write("yes\n").stop, StopReason::kStopString);
+  }
+}
+
+TEST_P(AnswerWriterTest, AnEndInsideReasoningClosesItIfAnAnswerIsNeeded) {
+  request.sampling.logit_bias = {{'k', 1}};
+  EXPECT_EQ(write("<think>xyz").text, "<think>xyz");
+  request.reasoning.needs_answer = true;
+  EXPECT_EQ(write("<think>xyz").text, "<think>xyz</think>k");
+}
+
+TEST_P(AnswerWriterTest, AWholeCallMayEndTheReasoningWithOrWithoutAGrammar) {
+  request.reasoning.needs_answer = true;
+  const std::string said = R"(<think>So <tool_call>{"name": "f", "arguments": {}}</tool_call>)";
+  for (const char* grammar : {"", R"(root ::= "ok")"}) {
+    request.sampling.grammar = grammar;
+    offer_tool(ToolForm::kJson);
+    EXPECT_EQ(write(said, "ok").text, said);
+    EXPECT_EQ(write(said + " or", "ok").text, said + " or</think>ok");
+    offer_tool(ToolForm::kJson, {ToolChoice::Kind::kNamed, "g"});
+    EXPECT_EQ(write(said, "ok").text, said + "</think>ok");
+  }
+}
+
+TEST_P(AnswerWriterTest, AGrammarWithTheTagsBindsFromTheStartAndOutlastsTheBudget) {
+  request.sampling.grammar = R"(root ::= "<think>" "xyz" "</think>" "k")";
+  request.reasoning.is_in_grammar = true;
+  request.reasoning.budget = 1;
+  EXPECT_EQ(write("<think>free</think>").text, "<think>xyz</think>k");
 }
 
 TEST_P(AnswerWriterTest, ReasoningIsCountedWithItsTags) {

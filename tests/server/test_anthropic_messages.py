@@ -140,6 +140,12 @@ def test_all_that_claude_code_sends_is_accepted(server):
     assert "web_search" not in prompt
 
 
+def test_a_stop_sequence_does_not_cut_a_call(server, create):
+    said = saying(call("write", text="a END b"))
+    message = create(server, tools=TOOLS, stop_sequences=["END"], extra_body=said)
+    assert (message.content[0].input, message.stop_reason) == ({"text": "a END b"}, "tool_use")
+
+
 def test_stop_sequences_and_limits_are_reported(server, create):
     stopped = create(server, stop_sequences=["never", "END"], extra_body=saying("one END two"))
     assert stopped.content[0].text == "one "

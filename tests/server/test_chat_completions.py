@@ -1,6 +1,7 @@
 """Tools, reasoning, schemas and choices in Chat Completions, through the official SDK."""
 
 import json
+import struct
 import time
 from typing import Literal
 
@@ -211,6 +212,67 @@ def test_a_stop_string_does_not_fire_in_the_reasoning(agent, stream):
     (choice,) = chat(agent, stream=stream, **fields).choices
     assert (reasoning_of(choice), choice.message.content) == ("The END is near", "Soon ")
     assert choice.finish_reason == "stop"
+
+
+@both_ways
+def test_a_stop_string_does_not_cut_a_call(agent, stream):
+    fields = saying(call("write", text="a END b")) | {"stop": "END"}
+    (choice,) = chat(agent, stream=stream, tools=TOOLS, **fields).choices
+    assert calls_of(choice) == [("write", {"text": "a END b"})]
+    assert choice.finish_reason == "tool_calls"
+    forced = {"tools": TOOLS[:1], "tool_choice": "required", "parallel_tool_calls": False}
+    (choice,) = chat(agent, stream=stream, stop="\n", **forced, **NO_THINKING).choices
+    assert not choice.message.content
+    assert calls_of(choice)[0][0] == "weather"
+
+
+@both_ways
+def test_a_call_in_a_string_of_a_schemas_answer_is_text(thinker, stream):
+    answer = {"a": "<tool_call><function=write></function></tool_call>"}
+    schema = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"const": answer}}}
+    fields = {"response_format": schema, "logit_bias": {str(ord("{")): 100}} | NO_THINKING
+    (choice,) = chat(thinker, stream=stream, tools=TOOLS, **fields).choices
+    assert (json.loads(choice.message.content), calls_of(choice)) == (answer, [])
+
+
+def token_id(server, text):
+    (token,) = server.ok("/tokenize", {"content": text, "parse_special": True})["tokens"]
+    return str(token)
+
+
+@pytest.mark.parametrize("form", ["json", "xml"])
+def test_a_call_grammar_takes_tags_that_are_control_tokens(serve, generated_model, tmp_path, form):
+    user_defined, control = (struct.pack("<7i", 3, 3, 3, *[kind] * 4) for kind in (4, 3))
+    weights = generated_model().read_bytes()
+    assert weights.count(user_defined) == 1
+    (tmp_path / "control.gguf").write_bytes(weights.replace(user_defined, control))
+    server = serve(*template_flags(form), model=tmp_path / "control.gguf")
+    bias = {token_id(server, tag): 100 for tag in ("<tool_call>", "</tool_call>")}
+    fields = {"tools": TOOLS[:1], "parallel_tool_calls": False, "logit_bias": bias} | NO_THINKING
+    for choosing in ("auto", "required"):
+        (choice,) = chat(
+            server, tool_choice=choosing, logprobs=True, max_tokens=200, **fields
+        ).choices
+        tokens = [entry.token for entry in choice.logprobs.content]
+        assert (tokens[0], tokens[-2]) == ("<tool_call>", "</tool_call>")
+        assert calls_of(choice)[0][0] == "weather"
+
+
+def test_a_model_that_ends_inside_its_reasoning_still_answers(thinker):
+    bias = {token_id(thinker, "<|im_end|>"): 100, str(ord("x")): 50}
+    (choice,) = chat(thinker, logit_bias=bias).choices
+    assert (choice.message.content, choice.finish_reason) == ("x", "stop")
+
+
+def test_only_a_grammar_that_spells_the_closing_tag_binds_the_reasoning(thinker):
+    for tag in ('"</think>"', "</think>", f"<[{token_id(thinker, '</think>')}]>"):
+        grammar = f'root ::= "#1" {tag} "Yes"'
+        (choice,) = chat(thinker, grammar=grammar, **thinking_of_x(30)).choices
+        assert (reasoning_of(choice), choice.message.content) == ("#1", "Yes")
+    (choice,) = chat(
+        thinker, grammar='root ::= "Yes" # After </think>\n', **thinking_of_x(2)
+    ).choices
+    assert (reasoning_of(choice), choice.message.content) == ("xx", "Yes")
 
 
 @both_ways

@@ -32,14 +32,15 @@ void AnswerReader::read(std::string_view text, std::optional<OutputEnd> end, Out
 // Returns whether a call may begin, and then has made its reader.
 bool AnswerReader::read_content(Unread& unread, OutputEvents& events) {
   const ToolForm form = format_->tool_form;
-  if (form == ToolForm::kNone || (has_call_ && !format_->parallel_calls)) {
-    add_content(unread.take(unread.text.size()), unread, events);
-    return false;
-  }
   const bool is_xml = form == ToolForm::kXml;
   const std::string_view tag = form == ToolForm::kLlama ? kPythonTag : kCallOpen;
   const auto make_reader = is_xml ? make_xml_call_reader : make_json_call_reader;
   while (true) {
+    if (form == ToolForm::kNone || (has_call_ && !format_->parallel_calls) ||
+        (last_content_ && !calls_after_content_)) {
+      add_content(unread.take(unread.text.size()), unread, events);
+      return false;
+    }
     blanks_ += unread.take_blanks();
     if (unread.text.empty()) {
       return false;

@@ -12,7 +12,8 @@ namespace cairn {
 // Splits the text after the reasoning into content and calls. It borrows the format.
 class AnswerReader {
  public:
-  explicit AnswerReader(const OutputFormat& format) : format_(&format) {}
+  explicit AnswerReader(const OutputFormat& format, bool calls_after_content = true)
+      : format_(&format), calls_after_content_(calls_after_content) {}
 
   // `text` is whole characters.
   void read(std::string_view text, std::optional<OutputEnd> end, OutputEvents& events);
@@ -26,6 +27,7 @@ class AnswerReader {
   void drop_framing(OutputEvents& events, std::size_t call_start);
 
   const OutputFormat* format_;
+  bool calls_after_content_;
   std::string unread_;
   std::size_t received_ = 0;
   std::size_t content_end_ = 0;

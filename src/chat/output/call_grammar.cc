@@ -50,9 +50,34 @@ std::string text_without(std::string_view tag) {
                      departure_from(tag.substr(1), "<"));
 }
 
+// Whether an object may have members that the schema's own `properties` do not list.
+bool has_unlisted(const Json& schema) {
+  for (const char* keyword : {"$ref", "allOf", "anyOf", "oneOf", "patternProperties"}) {
+    if (schema.contains(keyword)) {
+      return true;
+    }
+  }
+  if (schema.contains("additionalProperties")) {
+    return schema.at("additionalProperties") != false;
+  }
+  return !schema.empty() && !schema.contains("properties");
+}
+
 class GrammarWriter {
  public:
-  explicit GrammarWriter(ToolForm form) : form_(form) {}
+  GrammarWriter(ToolForm form, const TagTokens& tokens) : form_(form), tokens_(&tokens) {}
+
+  // Matches `text`, with each control token in it spelled out or as itself.
+  std::string literal(std::string_view text) const {
+    for (const auto& [spelling, token] : *tokens_) {
+      const std::size_t at = spelling.empty() ? std::string_view::npos : text.find(spelling);
+      if (at != std::string_view::npos) {
+        return fmt::format("{} (<[{}]> | {}) {}", literal(text.substr(0, at)), token,
+                           gbnf_literal(spelling), literal(text.substr(at + spelling.size())));
+      }
+    }
+    return text.empty() ? "" : gbnf_literal(text);
+  }
 
   void add_rule(std::string_view name, std::string_view body) {
     grammar_.rules += fmt::format("{} ::= {}\n", name, body);
@@ -97,8 +122,10 @@ class GrammarWriter {
     const std::string head =
         fmt::format(R"({}{{"name": "{}", "{}": )", is_bare ? "" : "<tool_call>\n",
                     escape_json(tool_->name), is_bare ? "parameters" : "arguments");
-    return fmt::format("{} {}-arguments {}", gbnf_literal(head), rule,
-                       gbnf_literal(is_bare ? "}" : "}\n</tool_call>"));
+    const bool has_tag = is_bare && tokens_->contains(kPythonTag);
+    const std::string tag = has_tag ? fmt::format("({})? ", literal(kPythonTag)) : "";
+    return fmt::format("{}{} {}-arguments {}", tag, literal(head), rule,
+                       literal(is_bare ? "}" : "}\n</tool_call>"));
   }
 
   void report_others(const Json& schema, const std::string& pointer,
@@ -139,23 +166,47 @@ class GrammarWriter {
 
   std::string xml_call(const std::string& rule) {
     report_others(schema_, "", {"properties", "required"});
-    std::string body = gbnf_literal(fmt::format("<tool_call>\n<function={}>\n", tool_->name));
+    std::string body = literal(fmt::format("<tool_call>\n<function={}>\n", tool_->name));
     const Json required = schema_.value("required", Json::array());
     const Json properties = schema_.value("properties", Json::object());
+    const std::string value_end = literal("</parameter>\n");
     std::size_t number = 0;
     for (const auto& [name, schema] : properties.items()) {
       const std::string pointer = (Json::json_pointer("/properties") / name).to_string();
       const bool is_required =
           std::find(required.begin(), required.end(), Json(name)) != required.end();
-      body += fmt::format(R"( ({} {} "</parameter>\n"){})",
-                          gbnf_literal(fmt::format("<parameter={}>\n", name)),
+      body += fmt::format(" ({} {} {}){}", literal(fmt::format("<parameter={}>\n", name)),
                           xml_value(fmt::format("{}-value{}", rule, number++), schema, pointer),
-                          is_required ? "" : "?");
+                          value_end, is_required ? "" : "?");
     }
-    return body + R"( "</function>\n</tool_call>")";
+    const bool requires_unlisted =
+        std::any_of(required.begin(), required.end(), [&](const Json& name) {
+          return name.is_string() && !properties.contains(name.get<std::string>());
+        });
+    if (requires_unlisted) {
+      report("/required");
+    }
+    if (requires_unlisted || has_unlisted(schema_)) {
+      report_open_parameters();
+      body += fmt::format(R"( ({} [^<>\n]+ ">\n" bare-text "\n" {})*)", literal(kParameterOpen),
+                          value_end);
+    }
+    return body + " " + literal("</function>\n</tool_call>");
+  }
+
+  // A parameter of any name takes any text, even under a name that is listed.
+  void report_open_parameters() {
+    if (!schema_.value("properties", Json()).empty()) {
+      report("/properties");
+    }
+    const Json others = schema_.value("additionalProperties", Json(true));
+    if (others != true && others != Json::object()) {
+      report("/additionalProperties");
+    }
   }
 
   ToolForm form_;
+  const TagTokens* tokens_;
   const ToolDefinition* tool_ = nullptr;
   Json schema_;
   CallGrammar grammar_;
@@ -178,13 +229,14 @@ std::string root_rule(const OutputFormat& format, ToolChoice::Kind choice) {
 
 }  // namespace
 
-CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice) {
+CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice,
+                         const TagTokens& tokens) {
   using Kind = ToolChoice::Kind;
   if (choice.kind == Kind::kNone ||
       (choice.kind == Kind::kAuto && (format.parallel_calls || format.tools.empty()))) {
     return {};
   }
-  GrammarWriter writer(format.tool_form);
+  GrammarWriter writer(format.tool_form, tokens);
   std::vector<std::string> calls;
   for (const ToolDefinition& tool : format.tools) {
     if (choice.kind != Kind::kNamed || tool.name == choice.name) {

@@ -1,8 +1,10 @@
 #pragma once
 
+#include <map>
 #include <string>
 #include <vector>
 
+#include "base/token.h"
 #include "chat/output/output_format.h"
 
 namespace cairn {
@@ -12,7 +14,11 @@ struct CallGrammar {
   std::vector<std::string> unenforced;  // Each a tool's name and a JSON pointer in its schema.
 };
 
+// The control tokens in a form's tags, by spelling. A grammar's text alone would refuse them.
+using TagTokens = std::map<std::string, Token, std::less<>>;
+
 // What may follow the reasoning. Throws kInvalidArgument if `choice` asks for a missing tool.
-CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice);
+CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice,
+                         const TagTokens& tokens = {});
 
 }  // namespace cairn

@@ -44,6 +44,8 @@ struct OutputFormat {
   ToolForm tool_form = ToolForm::kNone;
   std::vector<ToolDefinition> tools{};
   bool parallel_calls = true;  // If not, whatever follows the first call is content.
+  // False under a schema, where an answer is calls or JSON, whose strings may spell a call.
+  bool calls_after_content = true;
 };
 
 }  // namespace cairn

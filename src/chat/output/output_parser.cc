@@ -40,7 +40,7 @@ class OutputParser::Stages {
       : format_(std::move(format)),
         stage_(format_.start == OutputStart::kInAnswer ? Stage::kAnswer : Stage::kOpening),
         reasoning_(format_),
-        answer_(format_) {}
+        answer_(format_, format_.calls_after_content) {}
 
   OutputEvents read(std::string_view bytes, std::optional<OutputEnd> end) {
     unfinished_ += bytes;

@@ -93,5 +93,29 @@ TEST_P(CallGrammarTest, ReportsASchemaThatItCannotEnforce) {
   EXPECT_TRUE(grammar({Choice::kNamed, "odd"}).unenforced.at(0).starts_with("odd#"));
 }
 
+CallGrammar xml_grammar(const std::string& schema) {
+  return call_grammar({.tool_form = ToolForm::kXml, .tools = {{"f", "", schema}}},
+                      {Choice::kRequired});
+}
+
+TEST(XmlCallGrammarTest, TakesAnyParameterWhereTheSchemaDoesNotListThemAll) {
+  const std::string call =
+      "<tool_call>\n<function=f>\n<parameter=b>\n1\n</parameter>\n</function>\n</tool_call>";
+  const std::map<std::string, std::vector<std::string>> unenforced = {
+      {R"({"type": "object"})", {}},
+      {R"({"additionalProperties": {"type": "integer"}})", {"f#/additionalProperties"}},
+      {R"({"$ref": "#/$defs/A", "$defs": {"A": {"properties": {"b": {}}}}})", {"f#/$ref"}},
+      {R"({"properties": {"a": {}}, "additionalProperties": true})", {"f#/properties"}},
+      {R"({"properties": {}, "required": ["b"]})", {"f#/required"}}};
+  for (const auto& [schema, keywords] : unenforced) {
+    EXPECT_TRUE(matches(xml_grammar(schema), call)) << schema;
+    EXPECT_EQ(xml_grammar(schema).unenforced, keywords) << schema;
+  }
+  for (const char* closed :
+       {"{}", R"({"properties": {"a": {}}})", R"({"additionalProperties": false})"}) {
+    EXPECT_FALSE(matches(xml_grammar(closed), call)) << closed;
+  }
+}
+
 }  // namespace
 }  // namespace cairn
