@@ -7,32 +7,76 @@
 #include "cpu/attention.h"
 #include "cpu/cpu_memory.h"
 #include "cpu/delta_net.h"
+#include "cpu/draft_log.h"
 #include "cpu/linear.h"
+#include "cpu/span_ops.h"
 #include "cpu/workspace.h"
 
 namespace cairn {
 namespace {
 
+// What a back end shares with its sides.
+struct Resources {
+  Resources(const Program& program, const CpuOptions& options)
+      : kernels(find_kernels(options.instruction_set)),
+        threads(thread_count(options)),
+        weights(LinearRunner::all_matrices(program), kernels, threads) {}
+
+  const Kernels& kernels;
+  ThreadPool threads;
+  const PackedWeights weights;
+};
+
 class CpuBackend final : public Backend {
  public:
-  CpuBackend(const Program& program, const Kernels& kernels, std::size_t threads)
+  CpuBackend(const Program& program, std::shared_ptr<Resources> resources)
       : Backend(program),
-        space_(program, kernels, threads),
-        linear_(program, space_),
+        resources_(std::move(resources)),
+        space_(program, resources_->kernels, resources_->threads),
+        linear_(program, resources_->weights, space_),
         attention_(program, space_),
-        delta_net_(program, space_) {}
+        delta_net_(program, space_),
+        draft_log_(program, space_) {
+    for (const Program& side : program.sides) {
+      add_side(std::make_unique<CpuBackend>(side, resources_));
+    }
+  }
 
   std::string description() const override { return fmt::format("CPU ({})", space_.kernels.name); }
 
  private:
   std::span<const float> execute(const Step& step) override {
     reserve(step);
-    for (const Op& any : program().ops) {
-      if (space_.rows > 0) {
-        std::visit([&](const auto& op) { run(op, step); }, any);
+    for (std::size_t index = 0; index < program().ops.size() && space_.rows > 0; ++index) {
+      if (draft_log_.covers(index)) {
+        draft_log_.save(index, step);
+      }
+      std::visit([&](const auto& op) { run(op, step); }, program().ops[index]);
+    }
+    return rows_of(program().logits);
+  }
+
+  std::span<const float> features() const override {
+    return program().features ? rows_of(*program().features) : std::span<const float>();
+  }
+
+  void replay(const Step& step) override {
+    space_.rows = step.tokens().size();
+    for (std::size_t index = 0; index < program().ops.size(); ++index) {
+      if (!draft_log_.covers(index)) {
+        continue;
+      }
+      draft_log_.restore(index, step);
+      if (const auto* net = std::get_if<op::DeltaNet>(&program().ops[index])) {
+        delta_net_.replay(*net, step);
+      } else {
+        replay_delay(std::get<op::Delay>(program().ops[index]), step, space_);
       }
     }
-    return {space_.row(program().logits, 0), space_.rows * program().vocabulary_size};
+  }
+
+  std::span<const float> rows_of(Value value) const {
+    return {space_.row(value, 0), space_.rows * space_.width(value)};
   }
 
   // Takes all the memory that the step needs, so that no op fails with state half advanced.
@@ -42,6 +86,7 @@ class CpuBackend final : public Backend {
     linear_.reserve(space_.rows);
     delta_net_.reserve(space_.rows);
     attention_.begin(step);
+    draft_log_.reserve(step.draft_rows());
   }
 
   // Rows are read from the file one by one, so the table takes no resident memory.
@@ -70,6 +115,12 @@ class CpuBackend final : public Backend {
   void run(const op::GatedLinear& op, const Step& /*step*/) { linear_.run(op); }
   void run(const op::Attention& op, const Step& step) { attention_.run(op, step); }
   void run(const op::DeltaNet& op, const Step& step) { delta_net_.run(op, step); }
+  void run(const op::Delay& op, const Step& step) { run_span_op(op, step, space_); }
+  void run(const op::Recall& op, const Step& step) { run_span_op(op, step, space_); }
+  void run(const op::SpanConvolution& op, const Step& step) { run_span_op(op, step, space_); }
+  void run(const auto& /*op*/, const Step& /*step*/) {
+    fail(ErrorCode::kUnsupported, "the CPU back end lacks this op");
+  }
 
   void run(const op::KeepOutputs& op, const Step& step) {
     const auto kept = step.output_rows();
@@ -83,10 +134,12 @@ class CpuBackend final : public Backend {
     space_.rows = kept.size();
   }
 
+  std::shared_ptr<Resources> resources_;
   Workspace space_;
   LinearRunner linear_;
   AttentionRunner attention_;
   DeltaNetRunner delta_net_;
+  DraftLog draft_log_;
   ThreadScratch encoded_rows_;
 };
 
@@ -101,8 +154,7 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const Program& program, const CpuOptions& options) {
-  return std::make_unique<CpuBackend>(program, find_kernels(options.instruction_set),
-                                      thread_count(options));
+  return std::make_unique<CpuBackend>(program, std::make_shared<Resources>(program, options));
 }
 
 }  // namespace cairn

@@ -32,7 +32,8 @@ std::size_t thread_count(const CpuOptions& options) {
 }
 
 std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options) {
-  std::size_t bytes = LinearRunner::weight_bytes(program, find_kernels(options.instruction_set));
+  std::size_t bytes = PackedWeights::resident_bytes(LinearRunner::all_matrices(program),
+                                                    find_kernels(options.instruction_set));
   for (const Op& any : program.ops) {
     bytes += vector_floats(any) * sizeof(float);
   }

@@ -1,6 +1,7 @@
 #include "cpu/delta_net.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstring>
 #include <variant>
@@ -136,20 +137,34 @@ void DeltaNetRunner::advance(const op::DeltaNet& op, const CacheLayout& layout,
   }
 }
 
-void DeltaNetRunner::run(const op::DeltaNet& op, const Step& step) {
+template <class StretchesOf>
+void DeltaNetRunner::walk(const op::DeltaNet& op, const Step& step,
+                          const StretchesOf& stretches_of) {
   const auto spans = step.spans();
   const std::size_t heads = 2 * op.key_heads + op.value_heads;
   ThreadPool& threads = workspace_->threads;
   threads.for_each(heads * spans.size(), [&](std::size_t task, std::size_t) {
-    for (const Step::Stretch& stretch : spans[task % spans.size()].stretches) {
-      convolve(op, step.layout(), stretch, task / spans.size());
+    for (const Step::Stretch& stretch : stretches_of(spans[task % spans.size()])) {
+      if (stretch.rows > 0) {
+        convolve(op, step.layout(), stretch, task / spans.size());
+      }
     }
   });
   threads.for_each(op.value_heads * spans.size(), [&](std::size_t task, std::size_t thread) {
-    for (const Step::Stretch& stretch : spans[task % spans.size()].stretches) {
-      advance(op, step.layout(), stretch, task / spans.size(), thread);
+    for (const Step::Stretch& stretch : stretches_of(spans[task % spans.size()])) {
+      if (stretch.rows > 0) {
+        advance(op, step.layout(), stretch, task / spans.size(), thread);
+      }
     }
   });
+}
+
+void DeltaNetRunner::run(const op::DeltaNet& op, const Step& step) {
+  walk(op, step, [](const Step::Span& span) { return std::span(span.stretches); });
+}
+
+void DeltaNetRunner::replay(const op::DeltaNet& op, const Step& step) {
+  walk(op, step, [](const Step::Span& span) { return std::array{span.replay()}; });
 }
 
 }  // namespace cairn

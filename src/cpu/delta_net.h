@@ -18,8 +18,12 @@ class DeltaNetRunner {
 
   void reserve(std::size_t rows);
   void run(const op::DeltaNet& op, const Step& step);
+  // Advances the states by the accepted drafts, whose inputs are back in place.
+  void replay(const op::DeltaNet& op, const Step& step);
 
  private:
+  template <class StretchesOf>
+  void walk(const op::DeltaNet& op, const Step& step, const StretchesOf& stretches_of);
   // Heads are numbered through the queries, the keys and the values.
   float* convolved(const op::DeltaNet& op, const Step::Stretch& stretch, std::size_t head) const;
   void convolve(const op::DeltaNet& op, const CacheLayout& layout, const Step::Stretch& stretch,

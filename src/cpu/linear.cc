@@ -1,6 +1,8 @@
 #include "cpu/linear.h"
 
 #include <algorithm>
+#include <iterator>
+#include <unordered_set>
 #include <variant>
 #include <vector>
 
@@ -49,15 +51,20 @@ std::size_t index_of(InputFormat format) {
 
 }  // namespace
 
-LinearRunner::LinearRunner(const Program& program, Workspace& workspace)
-    : workspace_(&workspace),
-      weights_(matrices_of(program), workspace.kernels, workspace.threads),
-      widest_input_(widest_input(program)) {
+LinearRunner::LinearRunner(const Program& program, const PackedWeights& weights,
+                           Workspace& workspace)
+    : workspace_(&workspace), weights_(weights), widest_input_(widest_input(program)) {
   scratch_.reserve(workspace.threads.size(), kMatmulScratchBytes);
 }
 
-std::size_t LinearRunner::weight_bytes(const Program& program, const Kernels& kernels) {
-  return PackedWeights::resident_bytes(matrices_of(program), kernels);
+std::vector<const Tensor*> LinearRunner::all_matrices(const Program& program) {
+  std::vector<const Tensor*> tensors = matrices_of(program);
+  for (const Program& side : program.sides) {
+    std::ranges::copy(matrices_of(side), std::back_inserter(tensors));
+  }
+  std::unordered_set<const Tensor*> seen;
+  std::erase_if(tensors, [&](const Tensor* tensor) { return !seen.insert(tensor).second; });
+  return tensors;
 }
 
 std::size_t LinearRunner::scratch_bytes(const Program& program, std::size_t threads,

@@ -3,6 +3,7 @@
 #include <array>
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "base/buffer.h"
 #include "base/token.h"
@@ -15,10 +16,11 @@ namespace cairn {
 // Runs the ops that multiply by weights. A task is one tile of output channels, for every row.
 class LinearRunner {
  public:
-  // Repacks the program's matrices.
-  LinearRunner(const Program& program, Workspace& workspace);
+  // `weights` has the program's matrices, and must outlive it.
+  LinearRunner(const Program& program, const PackedWeights& weights, Workspace& workspace);
 
-  static std::size_t weight_bytes(const Program& program, const Kernels& kernels);
+  // Of the program and its sides, each once.
+  static std::vector<const Tensor*> all_matrices(const Program& program);
   static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
 
   void reserve(std::size_t rows);
@@ -34,7 +36,7 @@ class LinearRunner {
                   std::size_t output);
 
   Workspace* workspace_;
-  PackedWeights weights_;
+  const PackedWeights& weights_;
   std::size_t widest_input_;
   std::array<Buffer, 3> inputs_;  // By InputFormat.
   ThreadScratch scratch_;

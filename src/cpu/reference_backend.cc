@@ -221,6 +221,7 @@ class TokenRun {
   }
 
   void run(const op::KeepOutputs& /*op*/) {}
+  void run(const auto& /*op*/) { fail(ErrorCode::kUnsupported, "the reference lacks this op"); }
 
   const Program& program_;
   const CacheLayout& layout_;

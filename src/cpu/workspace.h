@@ -21,11 +21,8 @@ inline std::size_t mapped_bytes(std::size_t bytes) {
 // What the ops of one CPU back end share: threads, kernels and the running step's activations.
 class Workspace {
  public:
-  Workspace(const Program& program, const Kernels& chosen, std::size_t thread_count)
-      : kernels(chosen),
-        threads(thread_count),
-        program_(&program),
-        values_(program.widths.size()) {}
+  Workspace(const Program& program, const Kernels& chosen, ThreadPool& pool)
+      : kernels(chosen), threads(pool), program_(&program), values_(program.widths.size()) {}
 
   std::size_t width(Value value) const { return program_->widths[value.index]; }
   float* row(Value value, std::size_t index) const {
@@ -56,7 +53,7 @@ class Workspace {
   }
 
   const Kernels& kernels;
-  ThreadPool threads;
+  ThreadPool& threads;
   std::size_t rows = 0;  // That the next op works on.
 
  private:

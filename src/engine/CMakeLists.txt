@@ -1,1 +1,1 @@
-cairn_library(engine cairn_prefix cairn_program cairn_text)
+cairn_library(engine cairn_draft cairn_prefix cairn_program cairn_text)

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 
+#include "draft/draft_options.h"
 #include "kv/cache_layout.h"
 #include "kv/page_pool.h"
 #include "prefix/prefix_options.h"
@@ -18,6 +19,7 @@ struct EngineOptions {
   PrefixOptions prefix = {};
   // The most prompt tokens in a step while any request is generating, which waits for each step.
   std::size_t rows_beside_streams = 128;
+  DraftOptions drafting = {};
 
   // The layout that an engine with these options has. Throws what CacheLayout does.
   CacheLayout layout(const StateShape& shape) const { return CacheLayout(shape, cache, context); }

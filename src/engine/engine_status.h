@@ -1,8 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <optional>
 
+#include "draft/draft_options.h"
 #include "prefix/prefix_counters.h"
 #include "prefix/state_store.h"
 
@@ -22,6 +24,11 @@ struct EngineStatus {
   std::size_t prompt_tokens = 0;  // Computed, not cached.
   std::size_t generated_tokens = 0;
   std::size_t idle_prefill_tokens = 0;  // Counted nowhere else.
+
+  std::size_t drafts = 0;  // Runs of drafted tokens that were verified.
+  std::size_t drafted_tokens = 0;
+  std::size_t accepted_tokens = 0;
+  std::array<std::size_t, kMostDraftTokens> accepted_by_position = {};
 
   // Of pages and recurrent states, for running requests and the cache together.
   std::size_t used_bytes = 0;

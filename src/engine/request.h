@@ -41,6 +41,7 @@ struct Request {
   // The number under which Engine::save_slot will find this conversation; unset for the first idle
   // one. It has no effect on what is reused.
   std::optional<std::size_t> slot;
+  std::size_t most_drafts = kNoLimit;  // In one step, within the engine's own limit.
 };
 
 enum class StopReason { kEndToken, kStopString, kMaxTokens, kContextFull, kLoop };
@@ -59,6 +60,8 @@ struct Timings {
   CacheReport cache;
   std::size_t slot = 0;
   std::size_t batch = 0;  // How many requests took part in its last step.
+  std::size_t drafted_tokens = 0;
+  std::size_t accepted_tokens = 0;  // Of those.
 
   std::size_t computed_prompt_tokens() const { return prompt_tokens - cached_tokens; }
   std::size_t visible_tokens() const { return generated_tokens - reasoning_tokens.value_or(0); }

@@ -83,7 +83,8 @@ void CacheLayout::resolve_tail(std::size_t context) {
 CacheLayout::PagePlaces CacheLayout::place_layers(bool in_tail_type) const {
   PagePlaces page;
   for (std::size_t layer = 0; layer < shape_.kv_layers.size(); ++layer) {
-    const auto [heads, head_size] = shape_.kv_layers[layer];
+    const std::size_t heads = shape_.kv_layers[layer].heads;
+    const std::size_t head_size = shape_.kv_layers[layer].head_size;
     const LayerTypes types = in_tail_type ? LayerTypes{*settings_.tail_type, *settings_.tail_type}
                                           : settings_.layers[layer];
     const std::size_t key_bytes = Tile{types.keys, Side::kKeys, head_size}.bytes();

@@ -15,6 +15,8 @@ namespace cairn {
 struct KvShape {
   std::size_t heads = 0;
   std::size_t head_size = 0;
+  std::size_t window = 0;  // A query at p sees key k only if p - k < window. 0: none.
+  bool drafts = false;     // It is a drafter's. Such layers come after the model's own.
 };
 
 // What a program's ops keep between steps. An op holds an index into one of the lists.

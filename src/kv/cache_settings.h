@@ -23,7 +23,7 @@ enum class KvarnEncoder {
 
 // How a user asks for the cache to be stored. CacheLayout works out what that comes to.
 struct CacheSettings {
-  // One entry for all attention layers, or one for each. Families may be mixed.
+  // One entry for all the model's own attention layers, or one for each. Families may be mixed.
   std::vector<LayerTypes> layers = {{}};
   // How many of its newest keys each query reads exact.
   std::size_t tail_tokens = 0;
@@ -32,6 +32,11 @@ struct CacheSettings {
   // Keep the first page exact. KVarN always does.
   bool sink = false;
   KvarnEncoder encoder = KvarnEncoder::kRefit;
+  // For layers with a window. Unset: as above.
+  std::optional<LayerTypes> window_types = {};
+  std::optional<std::size_t> window_tail_tokens = {};
+  // For a drafter's layers, which have the least tail that their types allow.
+  LayerTypes draft_types = {};
 
   bool operator==(const CacheSettings&) const = default;
 };

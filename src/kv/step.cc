@@ -25,7 +25,19 @@ bool is_unshared(const PageRef& memory) {
   return alone;
 }
 
+std::size_t output_count(Logits logits, std::size_t rows) {
+  return logits == Logits::kAll ? rows : (logits == Logits::kLast ? 1 : 0);
+}
+
 }  // namespace
+
+Step::Stretch Step::Span::replay() const {
+  if (accepted == 0 || stretches.empty()) {
+    return {};
+  }
+  const Stretch& drafted = stretches.back();
+  return {drafted.first_row, accepted, drafted.before, drafted.before};
+}
 
 const PageRef& Step::Span::page_ref(PageKind kind, std::size_t index) const {
   const std::size_t list = CacheLayout::index_of(kind);
@@ -39,6 +51,39 @@ std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
 }
 
 std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logits logits) {
+  return extend(state, tokens, output_count(logits, tokens.size()), 0);
+}
+
+std::size_t Step::add_drafts(SequenceState& state, std::span<const Token> tokens,
+                             std::span<const Token> drafts) {
+  ensure(!tokens.empty(), "drafts follow a certain token");
+  std::vector<Token> all(tokens.begin(), tokens.end());
+  all.insert(all.end(), drafts.begin(), drafts.end());
+  return extend(state, all, 1 + drafts.size(), drafts.size());
+}
+
+void Step::accept(const SequenceState& state, std::size_t drafts) {
+  Span& span = span_of(state);
+  ensure(drafts <= span.drafts, "only drafts are accepted");
+  span.accepted = drafts;
+}
+
+std::size_t Step::draft_rows() const {
+  std::size_t rows = 0;
+  for (const Span& span : spans_) {
+    rows += span.drafts;
+  }
+  return rows;
+}
+
+Step::Span& Step::span_of(const SequenceState& state) {
+  const auto span = std::ranges::find(spans_, &state, &Span::state);
+  ensure(span != spans_.end(), "the sequence is in the step");
+  return *span;
+}
+
+std::size_t Step::extend(SequenceState& state, std::span<const Token> tokens, std::size_t outputs,
+                         std::size_t drafts) {
   // So that commit() cannot throw.
   const std::size_t length = state.length() + tokens.size();
   make_room(state.tokens_, length);
@@ -47,9 +92,19 @@ std::size_t Step::add(SequenceState& state, std::span<const Token> tokens, Logit
   }
   Span span;
   span.state = span.successor = &state;
-  const std::size_t first_output = add_span(std::move(span), tokens, logits);
-  wants_all_logits_ = wants_all_logits_ || logits != Logits::kNone;
+  span.drafts = drafts;
+  const std::size_t first_output = add_span(std::move(span), tokens, outputs);
+  wants_all_logits_ = wants_all_logits_ || outputs > 0;
   return first_output;
+}
+
+std::size_t Step::add_side(const SequenceState& state, std::span<const Token> tokens,
+                           std::span<const float> features, Logits logits) {
+  Span span;
+  span.state = &state;
+  span.features = features;
+  wants_all_logits_ = true;
+  return add_span(std::move(span), tokens, output_count(logits, tokens.size()));
 }
 
 std::size_t Step::add_branch(const SequenceState& state, std::span<const Token> tokens,
@@ -57,13 +112,13 @@ std::size_t Step::add_branch(const SequenceState& state, std::span<const Token> 
   make_room(wanted_logits_, wanted_logits_.size() + wanted.size());
   Span span;
   span.state = &state;
-  const std::size_t output = add_span(std::move(span), tokens, Logits::kLast);
+  const std::size_t output = add_span(std::move(span), tokens, 1);
   wanted_logits_.insert(wanted_logits_.end(), wanted.begin(), wanted.end());
   wants_all_logits_ = wants_all_logits_ || wanted.empty();
   return output;
 }
 
-std::size_t Step::add_span(Span span, std::span<const Token> tokens, Logits logits) {
+std::size_t Step::add_span(Span span, std::span<const Token> tokens, std::size_t outputs) {
   ensure(!tokens.empty(), "a span has tokens");
   ensure(std::ranges::find(spans_, span.state, &Span::state) == spans_.end(),
          "a sequence joins a step once");
@@ -82,9 +137,6 @@ std::size_t Step::add_span(Span span, std::span<const Token> tokens, Logits logi
 
   tokens_.insert(tokens_.end(), tokens.begin(), tokens.end());
   const std::size_t first_output = output_rows_.size();
-  const std::size_t outputs = logits == Logits::kAll    ? tokens.size()
-                              : logits == Logits::kLast ? 1
-                                                        : 0;
   for (std::size_t row = tokens_.size() - outputs; row < tokens_.size(); ++row) {
     output_rows_.push_back(row);
   }
@@ -92,8 +144,8 @@ std::size_t Step::add_span(Span span, std::span<const Token> tokens, Logits logi
 }
 
 SequenceState Step::checkpoint(const SequenceState& state, std::size_t length) {
-  const auto span = std::ranges::find(spans_, &state, &Span::state);
-  ensure(span != spans_.end() && span->successor != nullptr && length > span->first_position &&
+  Span* const span = &span_of(state);
+  ensure(span->successor != nullptr && span->drafts == 0 && length > span->first_position &&
              length <= span->first_position + span->rows,
          "a checkpoint lies within its sequence's rows");
   const std::size_t rows = length - span->first_position;
@@ -157,15 +209,22 @@ void Step::reserve_recurrent(Span& span) {
   if (!current) {
     std::memset(after->data(), 0, layout().recurrent_bytes());
   }
-  span.stretches.push_back({span.first_row, span.rows, current ? current : after, after});
+  const std::size_t certain = span.rows - span.drafts;
+  span.stretches.push_back({span.first_row, certain, current ? current : after, after});
+  if (span.drafts > 0) {
+    span.stretches.push_back({span.first_row + certain, span.drafts, after, nullptr});
+  }
 }
 
 void Step::commit_pages(PageKind kind, Span& span) const noexcept {
   std::vector<PageRef>& pages = span.successor->pages_[CacheLayout::index_of(kind)];
   pages.resize(span.first_position / kPageTokens);
   std::ranges::move(span.open_pages[CacheLayout::index_of(kind)], std::back_inserter(pages));
+  // This also discards a record that rejected drafts had filled. Its exact rows are still there.
+  const std::size_t length = span.first_position + span.kept_rows();
+  pages.resize(divide_up(length, kPageTokens));
   for (std::size_t page = 0; page < pages.size(); ++page) {
-    if (pages[page] && !layout().keeps(kind, page, span.first_position + span.rows)) {
+    if (pages[page] && !layout().keeps(kind, page, length)) {
       pages[page].reset();
     }
   }
@@ -177,13 +236,14 @@ void Step::commit() noexcept {
       continue;
     }
     SequenceState& state = *span.successor;
-    const auto added = tokens().subspan(span.first_row, span.rows);
+    const auto added = tokens().subspan(span.first_row, span.kept_rows());
     state.tokens_.insert(state.tokens_.end(), added.begin(), added.end());
     for (const PageKind kind : kPageKinds) {
       commit_pages(kind, span);
     }
     if (!span.stretches.empty()) {
-      state.recurrent_ = std::move(span.stretches.back().after);
+      Stretch& last = span.stretches.back();
+      state.recurrent_ = std::move(span.drafts > 0 ? last.before : last.after);
     }
   }
   spans_.clear();

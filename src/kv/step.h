@@ -26,7 +26,7 @@ class Step {
     std::size_t first_row = 0;
     std::size_t rows = 0;
     PageRef before;
-    PageRef after;  // Null in a branch, which needs no state afterwards.
+    PageRef after;  // Null in a branch and for drafts, which need no state afterwards.
   };
 
   // One sequence's part of the step.
@@ -40,6 +40,13 @@ class Step {
     std::array<std::vector<PageRef>, 2> open_pages;
     // Its rows, cut at its checkpoints, to run in order. Empty without recurrent layers.
     std::vector<Stretch> stretches;
+    std::size_t drafts = 0;           // Its last rows, which are a stretch of their own.
+    std::size_t accepted = 0;         // Of those.
+    std::span<const float> features;  // See add_side.
+
+    std::size_t kept_rows() const { return rows - drafts + accepted; }
+    // The accepted drafts, which advance the recurrent state in place. It may have no rows.
+    Stretch replay() const;
 
     // Page `index` of the sequence, as it stands during the step. Null if there is none.
     std::byte* page(PageKind kind, std::size_t index) const;
@@ -55,6 +62,16 @@ class Step {
   // state. Unless `wanted` is empty, only those tokens' logits need be computed.
   std::size_t add_branch(const SequenceState& state, std::span<const Token> tokens,
                          std::span<const Token> wanted);
+  // Like add(), with logits for the last of `tokens` and then for each draft. Only the drafts that
+  // are accepted become part of `state`. The span takes no checkpoint.
+  std::size_t add_drafts(SequenceState& state, std::span<const Token> tokens,
+                         std::span<const Token> drafts);
+  // Keeps that many of the first drafts of `state`.
+  void accept(const SequenceState& state, std::size_t drafts);
+  // A branch for a side program, which writes only a drafter's layers and no recurrent state.
+  // `features` are whole rows for op::Recall, and are borrowed until the step has run.
+  std::size_t add_side(const SequenceState& state, std::span<const Token> tokens,
+                       std::span<const float> features, Logits logits);
   // Has the step leave behind the first `length` tokens of `state`, which it has reached by its
   // end but not at its start; lengths ascend. The result may be used only once the step has run.
   // It costs a recurrent state at most, and no pass over the weights. Throws like add().
@@ -63,6 +80,7 @@ class Step {
   const CacheLayout& layout() const { return pool_->layout(); }
   std::span<const Span> spans() const { return spans_; }
   std::span<const Token> tokens() const { return tokens_; }
+  std::size_t draft_rows() const;
   // The rows that need logits, ascending.
   std::span<const std::size_t> output_rows() const { return output_rows_; }
   // The tokens whose logits any of those rows needs, in any order. Empty for all.
@@ -70,11 +88,14 @@ class Step {
     return wants_all_logits_ ? std::span<const Token>() : wanted_logits_;
   }
 
-  // Makes the new tokens part of their sequences. Backend::run calls it.
+  // Makes the new tokens part of their sequences. Backend::settle calls it.
   void commit() noexcept;
 
  private:
-  std::size_t add_span(Span span, std::span<const Token> tokens, Logits logits);
+  std::size_t extend(SequenceState& state, std::span<const Token> tokens, std::size_t outputs,
+                     std::size_t drafts);
+  std::size_t add_span(Span span, std::span<const Token> tokens, std::size_t outputs);
+  Span& span_of(const SequenceState& state);
   void reserve_pages(PageKind kind, Span& span);
   void reserve_recurrent(Span& span);
   PageRef end_stretch_at(std::vector<Stretch>& stretches, std::size_t row);

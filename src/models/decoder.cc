@@ -102,6 +102,7 @@ void Decoder::add_mixer_output(std::size_t layer, std::string_view name, Value m
 }
 
 void Decoder::add_attention(std::size_t layer, const AttentionStyle& style) {
+  program_.layer_starts.push_back(program_.ops.size());
   op::Attention attention;
   attention.heads = reader_->size("attention.head_count");
   attention.kv.heads = reader_->size("attention.head_count_kv", attention.heads);
@@ -142,6 +143,7 @@ void Decoder::add_attention(std::size_t layer, const AttentionStyle& style) {
 }
 
 void Decoder::add_delta_net(std::size_t layer) {
+  program_.layer_starts.push_back(program_.ops.size());
   op::DeltaNet net;
   net.key_heads = reader_->size("ssm.group_count");
   net.value_heads = reader_->size("ssm.time_step_rank");

@@ -32,18 +32,55 @@ struct Rope {
   double magnitude = 1;
 };
 
+enum class Activation {
+  kSilu,
+  kGelu,  // The tanh approximation.
+  kSigmoid,
+};
+
 namespace op {
 
-// output = table[token]
+// output = table[token] * scale
 struct Embed {
   const Tensor* table = nullptr;
   Value output;
+  float scale = 1;
 };
 
+// Normalises each run of norm.weight.size() channels. It may work in place.
 struct RmsNorm {
   Value input;
   Norm norm;
   Value output;
+};
+
+// output = (output + input) * scale
+struct Add {
+  Value input;
+  Value output;
+  float scale = 1;
+};
+
+// Takes `count` channels to another value, to slice or to join.
+struct Copy {
+  Value input;
+  std::size_t from = 0;
+  Value output;
+  std::size_t to = 0;
+  std::size_t count = 0;
+};
+
+// output *= activation(gate), where the gate is as wide as the output or has one channel.
+struct Gate {
+  Value gate;
+  Activation activation = Activation::kSigmoid;
+  Value output;
+};
+
+// value = limit * tanh(value / limit)
+struct SoftCap {
+  Value value;
+  float limit = 0;
 };
 
 // Several products with one input: output = weight · input + bias, or += when accumulating.
@@ -58,17 +95,52 @@ struct Linear {
   std::vector<Projection> projections;
 };
 
-// output = silu(gate · input) * (up · input)
+// output = activation(gate · input) * (up · input)
 struct GatedLinear {
   Value input;
   const Tensor* gate = nullptr;
   const Tensor* up = nullptr;
   Value output;
+  Activation activation = Activation::kSilu;
 };
 
-// Causal grouped-query attention. Normalises and rotates queries and keys, appends keys and
-// values to the cache, and attends. It may overwrite its inputs.
+// A mixture of gated feed-forward networks. Each row takes the `used` experts with the highest
+// scores, the lower index on a tie, and weighs them by the softmax of those scores:
+//
+//   output = Σ weight * scales[e] * down[e] · (activation(gate[e] · input) * (up[e] · input))
+struct Experts {
+  Value input;
+  Value scores;  // One channel an expert.
+  std::size_t used = 0;
+  // Each is [expert][row][column]. With no `up`, an expert's rows in `gate` are its gate's and
+  // then its up's.
+  const Tensor* gate = nullptr;
+  const Tensor* up = nullptr;
+  const Tensor* down = nullptr;
+  Activation activation = Activation::kSilu;
+  std::vector<float> scales;  // May be empty.
+  Value output;
+  bool accumulate = false;
+
+  std::size_t experts() const { return down->shape[2]; }
+  std::size_t hidden_width() const { return down->columns(); }
+};
+
+// Grouped-query attention. Normalises and rotates queries and keys, appends keys and values to the
+// cache, and attends within the layer's window. It may overwrite its inputs.
 struct Attention {
+  enum class Role {
+    kStoreAndRead,
+    kStore,  // It has no query and no output.
+    kRead,   // It has no key and no value: another op stores its layer.
+  };
+  // The last key that a query sees.
+  enum class Reach {
+    kCausal,
+    kSpan,  // The last of its sequence's rows in this step.
+    kPast,  // The last before those rows, and all of them stand at the first one's position.
+  };
+
   Value query;
   Value key;
   Value value;
@@ -82,7 +154,13 @@ struct Attention {
   float scale = 0;
   // Each query head is followed by a gate, whose sigmoid scales that head's output.
   bool gated = false;
+  std::optional<Norm> value_norm;
+  Role role = Role::kStoreAndRead;
+  Reach reach = Reach::kCausal;
+  std::size_t first_key = 0;  // No query sees an earlier one.
 
+  bool stores() const { return role != Role::kRead; }
+  bool reads() const { return role != Role::kStore; }
   std::size_t query_stride() const { return gated ? 2 * kv.head_size : kv.head_size; }
 };
 
@@ -116,6 +194,36 @@ struct DeltaNet {
   std::size_t history_floats() const { return (taps - 1) * channels(); }
 };
 
+// output = the input of the token before, or zeros at position 0. It cannot work in place.
+struct Delay {
+  Value input;
+  Value output;
+  std::size_t recurrent_layer = 0;  // Into StateShape::recurrent_floats: the last input.
+};
+
+// In a side program: Step::Span::features for a sequence's last rows, and for a first row that
+// they leave out, what a Delay keeps in `recurrent_layer`.
+struct Recall {
+  Value output;
+  std::size_t recurrent_layer = 0;
+};
+
+// A causal convolution over one sequence's rows in this step, with zeros before them:
+//
+//   output[t][c] = Σ (base[tap][c] + dynamic[t][offset + tap * groups + c / group_size])
+//                    * input[t - tap][c]
+//
+// It cannot work in place.
+struct SpanConvolution {
+  Value input;
+  Value dynamic;
+  std::size_t offset = 0;
+  std::size_t taps = 0;
+  std::size_t group_size = 0;
+  std::vector<float> base;
+  Value output;
+};
+
 // Keeps only the rows that need logits, in these values and for all later ops.
 struct KeepOutputs {
   std::vector<Value> values;
@@ -123,7 +231,8 @@ struct KeepOutputs {
 
 }  // namespace op
 
-using Op = std::variant<op::Embed, op::RmsNorm, op::Linear, op::GatedLinear, op::Attention,
-                        op::DeltaNet, op::KeepOutputs>;
+using Op = std::variant<op::Embed, op::RmsNorm, op::Add, op::Copy, op::Gate, op::SoftCap,
+                        op::Linear, op::GatedLinear, op::Experts, op::Attention, op::DeltaNet,
+                        op::Delay, op::Recall, op::SpanConvolution, op::KeepOutputs>;
 
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -22,7 +23,20 @@ struct Program {
   std::vector<std::size_t> widths;  // Of each Value.
   std::vector<Rope> ropes;
   Value logits;
+  std::optional<Value> features;  // Returned with the logits, for the same rows.
   StateShape state;
+  // The first op of each layer. The ops before are the embedding, and the last layer's run on to
+  // the logits.
+  std::vector<std::size_t> layer_starts;
+
+  // What drafters run beside it, on the same threads and weights. One that has this program's
+  // `state` takes Step::add_side; the ops that keep its layers up to date are among `ops` above.
+  std::vector<Program> sides;
+
+  // A drafter may have logits for only a part of the vocabulary.
+  std::size_t logit_count() const {
+    return widths.empty() ? vocabulary_size : widths[logits.index];
+  }
 };
 
 }  // namespace cairn

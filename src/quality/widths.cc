@@ -20,7 +20,8 @@ double relative_error(std::size_t rung) {
 WidthSlots::WidthSlots(const StateShape& shape) : layers_(shape.kv_layers.size()) {
   for (const Side side : {Side::kKeys, Side::kValues}) {
     for (std::size_t layer = 0; layer < layers_; ++layer) {
-      const auto [heads, head_size] = shape.kv_layers[layer];
+      const std::size_t heads = shape.kv_layers[layer].heads;
+      const std::size_t head_size = shape.kv_layers[layer].head_size;
       Slot slot{layer, side, describe(kKvarn2).fits(head_size) ? kKvarnRungs : kBlockRungs};
       if (!describe(slot.types.front()).fits(head_size)) {
         fixed_bytes_ += heads * Tile{kF16, side, head_size}.bytes();

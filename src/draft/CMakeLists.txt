@@ -1,0 +1,1 @@
+cairn_library(draft cairn_prefix cairn_program)

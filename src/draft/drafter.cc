@@ -1,0 +1,1 @@
+#include "draft/drafter.h"
