@@ -16,7 +16,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # A folder depends only on folders before it.
-foreach(folder base weights kv program models cpu prefix text quality draft engine chat server cli)
+foreach(folder base weights kv program models cpu gpu prefix text quality draft engine chat server cli)
   add_subdirectory(src/${folder})
 endforeach()
 

@@ -1,0 +1,1 @@
+cairn_library(gpu cairn_cpu llamacpp::ggml-base)
