@@ -2,58 +2,19 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 #include <variant>
 #include <vector>
 
 #include "base/error.h"
+#include "cpu/reference_attention.h"
 
 namespace cairn {
 namespace {
 
-using Row = std::vector<double>;
-using Head = std::span<double>;
-
-double sigmoid(double x) {
-  return 1 / (1 + std::exp(-x));
-}
+using namespace reference;
 
 double silu(double x) {
   return x * sigmoid(x);
-}
-
-double dot(const auto& left, const auto& right) {
-  return std::inner_product(left.begin(), left.end(), right.begin(), 0.0);
-}
-
-Head head_of(Row& row, std::size_t index, std::size_t size) {
-  return Head(row).subspan(index * size, size);
-}
-
-void normalize(Head values, const Norm& norm) {
-  const double mean = dot(values, values) / static_cast<double>(values.size());
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    values[index] *= norm.weight[index] / std::sqrt(mean + norm.epsilon);
-  }
-}
-
-void rotate(Head values, const Rope& rope, std::size_t position) {
-  const std::size_t pairs = rope.frequencies.size();
-  const bool adjacent = rope.pairing == Rope::Pairing::kAdjacent;
-  for (std::size_t pair = 0; pair < pairs; ++pair) {
-    double& x = values[adjacent ? 2 * pair : pair];
-    double& y = values[adjacent ? 2 * pair + 1 : pairs + pair];
-    const double angle = static_cast<double>(position) * rope.frequencies[pair];
-    const double turned_x = x * std::cos(angle) - y * std::sin(angle);
-    y = (x * std::sin(angle) + y * std::cos(angle)) * rope.magnitude;
-    x = turned_x * rope.magnitude;
-  }
-}
-
-void store(double value, const Tile& tile, std::size_t row, std::size_t column) {
-  ensure(tile.type == CacheType::kF16, "the reference runs on an F16 cache");
-  reinterpret_cast<std::uint16_t*>(tile.data)[tile.float_index(row, column)] =
-      to_finite_f16(static_cast<float>(value));
 }
 
 Row multiply(const Tensor& matrix, const Row& input) {
@@ -120,57 +81,7 @@ class TokenRun {
     }
   }
 
-  void run(const op::Attention& op) {
-    const std::size_t size = op.kv.head_size;
-    const auto page_of = [&](std::size_t position, std::size_t kv_head) {
-      std::byte* page = span_.page(PageKind::kRecord, position / kPageTokens);
-      return layout_.head(PageKind::kRecord, page, op.kv_layer, kv_head);
-    };
-    const auto prepare = [&](Head head, const std::optional<Norm>& norm) {
-      if (norm) {
-        normalize(head, *norm);
-      }
-      rotate(head, program_.ropes[op.rope], position_);
-    };
-    for (std::size_t kv_head = 0; kv_head < op.kv.heads; ++kv_head) {
-      const Head key = head_of(at(op.key), kv_head, size);
-      const Head value = head_of(at(op.value), kv_head, size);
-      prepare(key, op.key_norm);
-      const HeadPage page = page_of(position_, kv_head);
-      for (std::size_t channel = 0; channel < size; ++channel) {
-        const std::size_t token = position_ % kPageTokens;
-        store(key[channel], page.keys, channel, token);
-        store(value[channel], page.values, token, channel);
-      }
-    }
-    for (std::size_t head = 0; head < op.heads; ++head) {
-      const std::size_t kv_head = head / (op.heads / op.kv.heads);
-      const Head query = head_of(at(op.query), head, op.query_stride());
-      prepare(query.first(size), op.query_norm);
-      Row scores(position_ + 1);
-      for (std::size_t seen = 0; seen <= position_; ++seen) {
-        const HeadPage page = page_of(seen, kv_head);
-        for (std::size_t channel = 0; channel < size; ++channel) {
-          scores[seen] += op.scale * query[channel] * page.keys.decode(seen % kPageTokens, channel);
-        }
-      }
-      const double largest = std::ranges::max(scores);
-      const Head output = head_of(at(op.output), head, size);
-      std::ranges::fill(output, 0);
-      double total = 0;
-      for (std::size_t seen = 0; seen <= position_; ++seen) {
-        const double weight = std::exp(scores[seen] - largest);
-        const Tile values = page_of(seen, kv_head).values;
-        total += weight;
-        for (std::size_t channel = 0; channel < size; ++channel) {
-          output[channel] += weight * values.decode(seen % kPageTokens, channel);
-        }
-      }
-      for (std::size_t channel = 0; channel < size; ++channel) {
-        output[channel] *= (op.gated ? sigmoid(query[size + channel]) : 1) / total;
-      }
-    }
-  }
+  void run(const op::Attention& op) { attend(op, program_, layout_, span_, position_, values_); }
 
   // Also moves the history on by this token.
   Row convolve(const op::DeltaNet& op, float* history) {
