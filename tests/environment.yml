@@ -17,6 +17,7 @@ dependencies:
   - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
   - ruff=0.15.9
   - mypy=1.20.0
+  - mesa-lavapipe=26.2.3 # A Vulkan driver that needs no GPU.
   - pip
   - pip:
       - prometheus-client==0.27.0
