@@ -1,1 +1,1 @@
-cairn_library(draft cairn_prefix cairn_program)
+cairn_library(draft cairn_models cairn_prefix cairn_program)
