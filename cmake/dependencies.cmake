@@ -13,7 +13,7 @@ find_package(zstd CONFIG REQUIRED)
 
 # llama.cpp's own CMake package links every ggml back end into each user of ggml-base.
 find_path(GGML_INCLUDE_DIR ggml.h REQUIRED)
-foreach(library ggml-base ggml llama)
+foreach(library ggml-base ggml-vulkan ggml llama)
   find_library(${library}_LOCATION ${library} REQUIRED)
   add_library(llamacpp::${library} SHARED IMPORTED)
   set_target_properties(llamacpp::${library} PROPERTIES

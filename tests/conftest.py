@@ -12,11 +12,27 @@ BUILD = Path(__file__).resolve().parent.parent / "build"
 CAIRN = BUILD / "bin" / "cairn"
 TRAINED_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
+# Tests compare bits and bound memory, so no program that they start may find a GPU.
+os.environ.update(GGML_DISABLE_VULKAN="1", CUDA_VISIBLE_DEVICES="-1")
+
 
 def clean_environment(extra=None):
-    """This process's environment without the variables that stand in for flags."""
+    """This process's environment without the variables that stand in for flags.
+
+    A value of None in `extra` removes its variable.
+    """
     kept = {name: value for name, value in os.environ.items() if not name.startswith("LLAMA_")}
-    return kept | {name: str(value) for name, value in (extra or {}).items()}
+    return {name: str(value) for name, value in (kept | (extra or {})).items() if value is not None}
+
+
+@pytest.fixture(scope="session")
+def lavapipe():
+    """The `env` in which Mesa's software Vulkan device is the only one, Vulkan0."""
+    return {
+        "GGML_DISABLE_VULKAN": None,
+        "GGML_VK_VISIBLE_DEVICES": "0",
+        "VK_DRIVER_FILES": BUILD.parent / ".env/check/share/vulkan/icd.d",
+    }
 
 
 @pytest.fixture(scope="session")

@@ -1,0 +1,25 @@
+#include "lavapipe/lavapipe.h"
+
+#include <ggml-vulkan.h>
+
+#include <cstdlib>
+
+#include "base/error.h"
+
+namespace cairn {
+
+ggml_backend_dev_t lavapipe() {
+  static ggml_backend_reg* const vulkan = [] {
+    setenv("VK_DRIVER_FILES", CAIRN_VULKAN_DRIVERS, 1);
+    // ggml hides software devices unless they are named.
+    setenv("GGML_VK_VISIBLE_DEVICES", "0", 1);
+    return ggml_backend_vk_reg();
+  }();
+  if (vulkan == nullptr || ggml_backend_reg_dev_count(vulkan) == 0) {
+    fail(ErrorCode::kNotFound, "no Vulkan driver starts from {}; 'make test' installs one",
+         CAIRN_VULKAN_DRIVERS);
+  }
+  return ggml_backend_reg_dev_get(vulkan, 0);
+}
+
+}  // namespace cairn
