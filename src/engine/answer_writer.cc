@@ -56,7 +56,7 @@ Token AnswerWriter::write(std::span<const float> logits, std::span<const Token> 
   const std::string piece = sampler_.text_of(token);
   const bool was_reasoning = tracker_.is_reasoning();
   const ReasoningTracker::Split split = tracker_.read(piece);
-  part.text = reasoning_text_.append(split.before_answer);
+  part.text += reasoning_text_.append(split.before_answer);
   part.text += pass_answer(split.answer, false);
   if (calls_) {
     before_answer_ += split.before_answer;

@@ -17,20 +17,13 @@ void check_prompt(std::span<const Token> prompt, std::size_t context) {
   }
 }
 
-void check_tokens(std::span<const Token> tokens, const Tokenizer& tokenizer) {
-  for (const Token token : tokens) {
-    if (token < 0 || static_cast<std::size_t>(token) >= tokenizer.size()) {
-      fail(ErrorCode::kInvalidArgument, "there is no token {} to read the logit of", token);
-    }
-  }
-}
-
 }  // namespace
 
 Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
          std::shared_ptr<AnswerChannel> channel)
     : context_(context),
       max_tokens_(request.readout ? 0 : request.max_tokens),
+      most_drafts_(request.most_drafts),
       top_logprobs_(request.top_logprobs),
       readout_(std::move(request.readout)),
       cache_(std::move(request.cache)),
@@ -38,7 +31,7 @@ Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
       channel_(std::move(channel)) {
   check_prompt(request.prompt, context);
   if (readout_) {
-    check_tokens(readout_->tokens, tokenizer);
+    tokenizer.check(readout_->tokens);
   } else {
     writer_ = std::make_unique<AnswerWriter>(request, tokenizer, context);
     timings_.reasoning_tokens = writer_->reasoning_tokens();
@@ -61,14 +54,39 @@ void Job::resume(SequenceState state) {
   timings_.cached_tokens = std::min(timings_.cached_tokens, state_.length());
 }
 
-void Job::advance(std::span<const float> logits, std::size_t batch) {
-  Answer part;
-  timings_.batch = batch;
-  if (readout_) {
-    part.scores = read_scores(logits, *readout_);
-  } else if (wants_logits()) {
-    generate(logits, part);
+DraftStream Job::draft_stream() {
+  // The step's last token is the target's own.
+  const std::size_t left =
+      std::min(max_tokens_ - timings_.generated_tokens, context_ - tokens_.size());
+  std::size_t most = std::min(most_drafts_, std::max<std::size_t>(left, 1) - 1);
+  // A step with drafts leaves no checkpoint.
+  const std::size_t length = state_.length();
+  if (const auto saves = visit_->plan().due(length, length + 1 + std::min(most, kMostDraftTokens));
+      !saves.empty()) {
+    most = std::max<std::size_t>(saves.front().length - length, 2) - 2;
   }
+  return {{tokens_, &state_, timings_.prompt_tokens, visit_->salt(), visit_->is_enabled()},
+          &draft_track_,
+          most};
+}
+
+void Job::count_drafts(std::size_t drafted, std::size_t accepted) {
+  timings_.drafted_tokens += drafted;
+  timings_.accepted_tokens += accepted;
+}
+
+bool Job::advance(std::span<const float> logits, std::optional<Token> draft) {
+  if (readout_) {
+    unsent_.scores = read_scores(logits, *readout_);
+  } else {
+    generate(logits);
+  }
+  return draft == tokens_.back() && !stop_reason();
+}
+
+void Job::report(std::size_t batch) {
+  Answer part = std::exchange(unsent_, {});
+  timings_.batch = batch;
   const Clock::time_point now = Clock::now();
   prompt_read_ = prompt_read_.value_or(now);
   timings_.prompt_time = *prompt_read_ - *started_;
@@ -89,10 +107,16 @@ void Job::advance(std::span<const float> logits, std::size_t batch) {
 
 void Job::fail(std::exception_ptr failure) {
   outcome_ = Outcome::kFailed;
+  // Without drafts, the tokens before the fault would have been sent.
+  if (!unsent_.tokens.empty()) {
+    unsent_.timings = timings_;
+    channel_->send(std::exchange(unsent_, {}));
+  }
   channel_->fail(std::move(failure));
 }
 
-void Job::generate(std::span<const float> logits, Answer& part) {
+void Job::generate(std::span<const float> logits) {
+  Answer& part = unsent_;
   const Token token = writer_->write(logits, tokens_, part);
   tokens_.push_back(token);
   ++timings_.generated_tokens;

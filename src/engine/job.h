@@ -8,6 +8,7 @@
 #include <span>
 #include <vector>
 
+#include "draft/speculator.h"
 #include "engine/generation.h"
 #include "engine/request.h"
 #include "kv/sequence_state.h"
@@ -41,11 +42,17 @@ class Job {
   std::optional<std::size_t> wanted_slot() const { return wanted_slot_; }
   std::size_t slot() const { return timings_.slot; }
   bool is_streaming() const { return timings_.generated_tokens > 0; }
+  bool is_decoding() const { return is_streaming() && pending().size() == 1; }
   bool wants_logits() const { return max_tokens_ > 0 || readout_; }
   const std::optional<Readout>& readout() const { return readout_; }
   // Whether it has finished, failed or been cancelled.
   bool is_over() const { return outcome_ != Outcome::kNone || channel_->cancelled(); }
   Outcome outcome() const { return outcome_; }
+
+  // The job as a drafter sees it, with as many drafts as its limits leave room for.
+  DraftStream draft_stream();
+  std::span<const Token> drafts() const { return draft_track_.drafts; }
+  void count_drafts(std::size_t drafted, std::size_t accepted);
 
   // Joins the queue of the engine that has `tiers`.
   void enter(StateTiers& tiers) { visit_.emplace(tiers, std::move(cache_)); }
@@ -53,9 +60,11 @@ class Job {
   // parked job does both again: reading its tokens anew yields the same state.
   void start(std::size_t slot);
   void resume(SequenceState state);
-  // Call when nothing is pending, with the last token's logits if it wants them. `batch` jobs
-  // took part in the step.
-  void advance(std::span<const float> logits, std::size_t batch);
+  // Call with the last token's logits, if it wants them. Returns whether it then sampled `draft`
+  // and goes on, in which case the draft's logits may follow.
+  bool advance(std::span<const float> logits, std::optional<Token> draft = std::nullopt);
+  // Sends what advance() found, once the step has settled. `batch` jobs took part in it.
+  void report(std::size_t batch);
   void fail(std::exception_ptr failure);
 
   // For the scheduler.
@@ -65,11 +74,12 @@ class Job {
  private:
   using Clock = std::chrono::steady_clock;
 
-  void generate(std::span<const float> logits, Answer& part);
+  void generate(std::span<const float> logits);
   std::optional<StopReason> stop_reason() const;
 
   std::size_t context_;
   std::size_t max_tokens_;
+  std::size_t most_drafts_;
   std::optional<std::size_t> top_logprobs_;
   std::optional<Readout> readout_;
   CacheRequest cache_;
@@ -80,6 +90,8 @@ class Job {
 
   std::optional<CacheVisit> visit_;
   SequenceState state_;
+  DraftTrack draft_track_;
+  Answer unsent_;
   Timings timings_;
   std::optional<Clock::time_point> started_;
   std::optional<Clock::time_point> prompt_read_;

@@ -29,7 +29,8 @@ Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
       pool_(options.layout(backend.program().state), options.cache_bytes),
       tiers_(pool_, options.prefix, options.context, std::move(store)),
       slots_(options.parallel, tiers_),
-      runner_(backend, pool_, tiers_, status_),
+      speculator_(options.drafting, backend, pool_),
+      runner_(backend, pool_, tiers_, speculator_, status_),
       // A new request waits for such a step no longer than a stream waits for its next token.
       idle_prefill_(backend, pool_, tiers_,
                     std::clamp<std::size_t>(options.rows_beside_streams, 1, options.step_rows)) {
@@ -57,7 +58,7 @@ void Scheduler::step() {
     park_youngest();
   }
   finish_reads();
-  if (const std::vector<Share> shares = plan(); !shares.empty() && !runner_.run(shares)) {
+  if (const std::vector<Share> shares = plan(); !shares.empty() && !run(shares)) {
     // Memory is held outside the running jobs, as for a slot file, or the system has no more.
     if (running_.size() > 1) {
       park_youngest();
@@ -66,6 +67,14 @@ void Scheduler::step() {
     std::this_thread::sleep_for(kPause);
   }
   remove_ended_jobs();
+}
+
+bool Scheduler::run(std::span<const Share> shares) {
+  std::size_t spare_rows = options_.step_rows;
+  for (const Share& share : shares) {
+    spare_rows -= share.rows;
+  }
+  return runner_.run(shares, spare_rows);
 }
 
 void Scheduler::fail_all(const std::exception_ptr& failure) {
@@ -101,6 +110,9 @@ void Scheduler::remove_ended_jobs() {
 }
 
 void Scheduler::stop_running(Job& job) {
+  if (speculator_.is_enabled() && job.is_streaming()) {
+    speculator_.leave(job.draft_stream());
+  }
   SequenceState state = std::exchange(job.state(), {});
   try {
     slots_.vacate(job.slot(), job.visit().salt(), state.tokens());
@@ -242,7 +254,7 @@ std::vector<Share> Scheduler::plan() {
     if (!job.visit().is_reading()) {
       shares.push_back({&job, 0});
       pending.push_back(job.pending().size());
-      has_stream = has_stream || (job.is_streaming() && pending.back() == 1);
+      has_stream = has_stream || job.is_decoding();
     }
   }
   const std::size_t spare = options_.step_rows - shares.size();

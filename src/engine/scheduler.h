@@ -48,6 +48,7 @@ class Scheduler {
   bool follow_a_running_job(Job& job, std::size_t offered);
   bool overfills_a_step_of_branches(const Job& job, std::size_t offered) const;
   void finish_reads();
+  bool run(std::span<const Share> shares);
   void stop_running(Job& job);
   void park_youngest();
   std::size_t bytes_needed(const Job& job, const SequenceState& state) const;
@@ -59,6 +60,7 @@ class Scheduler {
   StateTiers tiers_;
   Slots slots_;
   EngineStatus status_;
+  Speculator speculator_;
   StepRunner runner_;
   IdlePrefill idle_prefill_;
   std::list<Job> waiting_;

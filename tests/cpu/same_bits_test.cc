@@ -157,15 +157,37 @@ class RandomOperations {
     backends_.front()->run(std::move(step));
   }
 
+  // All but the first of `count` tokens are drafts, which go wrong at some point or never. Returns
+  // how many to accept.
+  std::size_t add_drafts(Step& step, SequenceState& state, const Script& script, std::size_t count,
+                         std::vector<const std::vector<float>*>& expected) {
+    const auto tokens = std::span(script.tokens).subspan(state.length(), count);
+    std::vector<Token> drafts(tokens.begin() + 1, tokens.end());
+    const std::size_t right = below(count);
+    for (Token& draft : std::span(drafts).subspan(right)) {
+      draft = draft == 1 ? 2 : 1;
+    }
+    for (std::size_t row = 0; row < count; ++row) {
+      expected.push_back(row <= right ? &script.cold[state.length() + row] : nullptr);
+    }
+    step.add_drafts(state, tokens.first(1), drafts);
+    return right;
+  }
+
   void append(bool commit) {
     spoil_spare_pages();
     Step step(pool_);
     std::vector<const std::vector<float>*> expected;
     std::vector<SequenceState> checkpoints;
+    std::vector<std::pair<const SequenceState*, std::size_t>> acceptances;
     std::ranges::shuffle(sequences_, random_);
     for (SequenceState& state : std::span(sequences_).first(1 + below(sequences_.size()))) {
       const Script& script = script_that_continues(state);
       const std::size_t count = pick_count(state.length());
+      if (count > 1 && below(3) == 0) {
+        acceptances.emplace_back(&state, add_drafts(step, state, script, count, expected));
+        continue;
+      }
       const auto wanted = static_cast<Logits>(below(3));
       step.add(state, std::span(script.tokens).subspan(state.length(), count), wanted);
       const std::size_t end = state.length() + count;
@@ -181,12 +203,20 @@ class RandomOperations {
     if (!commit) {
       return;
     }
-    const StepLogits logits = backends_[below(backends_.size())]->run(std::move(step));
+    Backend& backend = *backends_[below(backends_.size())];
+    const StepLogits logits = backend.verify(step);
     ASSERT_EQ(logits.size(), expected.size());
-    for (std::size_t row = 0; row < logits.size(); ++row, ++checked_) {
-      ASSERT_EQ(std::memcmp(logits[row].data(), expected[row]->data(), logits[row].size_bytes()),
-                0);
+    for (std::size_t row = 0; row < logits.size(); ++row) {
+      if (expected[row] != nullptr) {
+        ASSERT_EQ(std::memcmp(logits[row].data(), expected[row]->data(), logits[row].size_bytes()),
+                  0);
+        ++checked_;
+      }
     }
+    for (const auto& [state, accepted] : acceptances) {
+      step.accept(*state, accepted);
+    }
+    backend.settle(std::move(step));
     for (SequenceState& checkpoint : checkpoints) {
       adopt(std::move(checkpoint));
     }

@@ -1,0 +1,43 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+
+#include "draft/ladder.h"
+
+namespace cairn {
+
+// A running mean of times. Other programs only ever add to a time, so it starts from the least of
+// its first samples, and a slow one moves it little.
+class TypicalTime {
+ public:
+  void add(double time, const ProfitOptions& options);
+  void scale(double factor) { value_ *= factor; }
+
+  double value() const { return value_; }
+  std::size_t samples() const { return samples_; }
+
+ private:
+  double value_ = 0;
+  std::size_t samples_ = 0;
+};
+
+// What drafts add to a plain step, as a share of its time, by their number. It interpolates
+// between the numbers that it has measured, and errs low beyond them, so that they get tried.
+class CostCurve {
+ public:
+  // `slope` is the cost of one draft before any is measured.
+  explicit CostCurve(double slope) : slope_(slope) {}
+
+  double at(std::size_t drafts) const;
+  void add(std::size_t drafts, double cost, const ProfitOptions& options);
+  // Lowers the costs that were not measured since the last call, in case they have fallen.
+  void doubt();
+
+ private:
+  double slope_;
+  std::array<TypicalTime, kRungs.size()> totals_;  // With the plain step's 1.
+  std::array<bool, kRungs.size()> is_fresh_ = {};
+};
+
+}  // namespace cairn

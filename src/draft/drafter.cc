@@ -1,1 +1,0 @@
-#include "draft/drafter.h"

@@ -1,0 +1,107 @@
+#include "draft/profit_controller.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace cairn {
+namespace {
+
+constexpr double kProbeShare = 0.01;
+// Within a class, sizes differ by less than this factor.
+constexpr double kClassRatio = 1.2;
+// A step's time hardly depends on a context that is short beside this.
+constexpr std::size_t kShortContext = 2048;
+constexpr double kFirstSlope = 0.08;
+constexpr std::size_t kDoubtInterval = 256;
+
+int class_of(std::size_t size) {
+  return static_cast<int>(std::log(static_cast<double>(size)) / std::log(kClassRatio));
+}
+
+}  // namespace
+
+void ProfitController::begin(std::size_t streams, std::size_t tokens) {
+  ++steps_;
+  if (options_.baseline_interval > 0 && steps_ % options_.baseline_interval == 0) {
+    plain_times_.clear();
+  }
+  streams_ = streams;
+  plain_time_ = &plain_times_[{class_of(streams), class_of(kShortContext + tokens)}];
+  const Costs first = {CostCurve(kFirstSlope), CostCurve(kFirstSlope)};
+  costs_ = &all_costs_.try_emplace(class_of(streams), first).first->second;
+  if (steps_ % kDoubtInterval == 0) {
+    costs_->verifying.doubt();
+    costs_->proposing.doubt();
+  }
+}
+
+bool ProfitController::knows_plain_time() const {
+  return steps_ > options_.warmup && plain_time_->samples() >= options_.least_samples;
+}
+
+std::vector<std::size_t> ProfitController::choose(std::span<const Offer> offers, std::size_t rows) {
+  std::vector<std::size_t> depths(offers.size());
+  if (!knows_plain_time()) {
+    return depths;
+  }
+  // Rows are added by their chance of being kept, and each total is scored.
+  std::vector<std::size_t> order;
+  std::vector<double> scores = {1};
+  auto tokens = static_cast<double>(streams_);
+  std::size_t model_depth = 0;
+  while (order.size() < rows) {
+    std::size_t best = 0;
+    double best_chance = 0;
+    for (std::size_t index = 0; index < offers.size(); ++index) {
+      const std::vector<double>& survival = offers[index].survival;
+      if (depths[index] < survival.size() && survival[depths[index]] > best_chance) {
+        best = index;
+        best_chance = survival[depths[index]];
+      }
+    }
+    if (best_chance == 0) {
+      break;
+    }
+    order.push_back(best);
+    ++depths[best];
+    model_depth = std::max(model_depth, offers[best].needs_model ? depths[best] : 0);
+    tokens += best_chance;
+    const double time = 1 + costs_->verifying.at(order.size()) + costs_->proposing.at(model_depth);
+    scores.push_back(tokens / static_cast<double>(streams_) / time);
+  }
+  costs_->last_drafts = steadiest(scores);
+  for (const std::size_t index : std::span(order).subspan(costs_->last_drafts)) {
+    --depths[index];
+  }
+  return depths;
+}
+
+// The best number of drafts, unless the last step's is within the margin of it.
+std::size_t ProfitController::steadiest(std::span<const double> scores) const {
+  const auto best = static_cast<std::size_t>(std::ranges::max_element(scores) - scores.begin());
+  if (scores[best] < 1 + options_.least_profit) {
+    return 0;
+  }
+  const std::size_t last = std::min(costs_->last_drafts, scores.size() - 1);
+  const double margin = best > last ? options_.raise_margin : options_.lower_margin;
+  return last > 0 && scores[best] < scores[last] * (1 + margin) ? last : best;
+}
+
+void ProfitController::end(const Outcome& outcome) {
+  const double plain = plain_time_->value();
+  double gain = -outcome.model_time;
+  if (outcome.drafts == 0) {
+    plain_time_->add(outcome.step_time, options_);
+  } else if (plain > 0) {
+    costs_->verifying.add(outcome.drafts, outcome.step_time / plain - 1, options_);
+    const double steps_spared =
+        static_cast<double>(outcome.accepted) / static_cast<double>(streams_);
+    gain += (1 + steps_spared) * plain - outcome.step_time;
+  }
+  if (outcome.model_depth > 0 && !outcome.model_lagged && plain > 0) {
+    costs_->proposing.add(outcome.model_depth, outcome.model_time / plain, options_);
+  }
+  credit_ = std::min(0.0, credit_ + gain + kProbeShare * outcome.step_time);
+}
+
+}  // namespace cairn
