@@ -59,7 +59,8 @@ const std::string& DiskFlags::key(const ModelFile& file, const Backend& backend,
     } catch (const Error&) {
       memory.clear();  // With no home folder, each start checksums the model.
     }
-    key_ = state_key(model_digest(file, memory), backend.program(), layout, backend.description());
+    key_ = state_key(weights_digest(file, backend.program(), memory), backend.program(), layout,
+                     backend.description());
   }
   return key_;
 }

@@ -21,8 +21,18 @@ std::size_t vector_floats(const Op& any) {
     }
   } else if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
     floats = net->convolution.size();
+  } else if (const auto* convolution = std::get_if<op::SpanConvolution>(&any)) {
+    floats = convolution->base.size();
   }
   return floats;
+}
+
+std::size_t vector_bytes(const Program& program) {
+  std::size_t bytes = 0;
+  for (const Op& any : program.ops) {
+    bytes += vector_floats(any) * sizeof(float);
+  }
+  return bytes;
 }
 
 }  // namespace
@@ -34,8 +44,9 @@ std::size_t thread_count(const CpuOptions& options) {
 std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options) {
   std::size_t bytes = PackedWeights::resident_bytes(LinearRunner::all_matrices(program),
                                                     find_kernels(options.instruction_set));
-  for (const Op& any : program.ops) {
-    bytes += vector_floats(any) * sizeof(float);
+  bytes += vector_bytes(program);
+  for (const Program& side : program.sides) {
+    bytes += vector_bytes(side);
   }
   return mapped_bytes(bytes);
 }
@@ -53,6 +64,9 @@ std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options,
     if (const auto* embed = std::get_if<op::Embed>(&any)) {
       bytes += ThreadScratch::bytes_for(threads, embed->table->row_bytes());
     }
+  }
+  for (const Program& side : program.sides) {
+    bytes += cpu_scratch_bytes(side, options, rows, outputs);
   }
   return bytes;
 }

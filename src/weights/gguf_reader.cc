@@ -207,7 +207,10 @@ class Reader {
            path_, name, id);
     }
     const auto type = static_cast<ggml_type>(id);
-    if (type != GGML_TYPE_F32 && ggml_get_type_traits(type)->to_float == nullptr) {
+    // Some drafters list token ids.
+    const bool lists_tokens = (name == "d2t" || name == "masked_embd_ordering") &&
+                              (type == GGML_TYPE_I32 || type == GGML_TYPE_I64);
+    if (type != GGML_TYPE_F32 && !lists_tokens && ggml_get_type_traits(type)->to_float == nullptr) {
       fail(ErrorCode::kUnsupported,
            "{} stores the tensor {:?} as {} (type id {}), which is not a weight type; get a file "
            "in a standard type, such as Q4_K_M",

@@ -8,6 +8,8 @@
 #include <cmath>
 #include <ctime>
 #include <optional>
+#include <set>
+#include <variant>
 #include <vector>
 
 #include "base/error.h"
@@ -127,6 +129,27 @@ std::string model_digest(const ModelFile& file, const fs::path& memory) {
     digest.add(file_digest(*part, memory));
   }
   return digest.finish();
+}
+
+std::string weights_digest(const ModelFile& file, const Program& program, const fs::path& memory) {
+  std::string digest = model_digest(file, memory);
+  std::set<const MappedFile*> counted;
+  for (const Tensor& tensor : file.tensors()) {
+    counted.insert(tensor.file);
+  }
+  for (const Op& any : program.ops) {
+    const auto* linear = std::get_if<op::Linear>(&any);
+    if (linear == nullptr) {
+      continue;
+    }
+    for (const op::Linear::Projection& projection : linear->projections) {
+      const MappedFile* part = projection.weight->file;
+      if (part != nullptr && counted.insert(part).second) {
+        digest = FieldDigest().add(digest).add(file_digest(*part, memory)).finish();
+      }
+    }
+  }
+  return digest;
 }
 
 std::string vocabulary_digest(const Metadata& metadata) {

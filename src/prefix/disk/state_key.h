@@ -16,6 +16,10 @@ namespace cairn {
 // until a file changes; a `memory` that is empty or unusable only costs time. Throws kIo.
 std::string model_digest(const ModelFile& file, const std::filesystem::path& memory);
 
+// The same, with the files of any drafter whose cache `program` keeps beside the model's.
+std::string weights_digest(const ModelFile& file, const Program& program,
+                           const std::filesystem::path& memory);
+
 // Of the tokens' texts, in order. Slot files hold it, so it can never change.
 std::string vocabulary_digest(const Metadata& metadata);
 
