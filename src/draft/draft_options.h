@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 namespace cairn {
@@ -35,6 +36,8 @@ struct DraftOptions {
   std::size_t least_tokens = 0;         // A shorter draft is discarded.
   std::size_t rows = kMostDraftTokens;  // The most in one step.
   ProfitOptions profit;
+  std::vector<std::string> names;  // The drafters', for reports.
+  std::size_t bytes = 0;           // The most that they hold outside the engine's pool.
 
   std::size_t most_rows() const { return drafters.empty() ? 0 : rows; }
 };

@@ -60,6 +60,7 @@ struct Timings {
   CacheReport cache;
   std::size_t slot = 0;
   std::size_t batch = 0;  // How many requests took part in its last step.
+  bool has_drafter = false;
   std::size_t drafted_tokens = 0;
   std::size_t accepted_tokens = 0;  // Of those.
 
@@ -71,9 +72,11 @@ struct Timings {
   double generated_per_second() const { return rate(decode_steps(), generation_time); }
   // For logs.
   std::string summary() const {
-    return fmt::format("{} tokens cached, {} read at {:.1f}/s, {} written at {:.1f}/s",
+    const std::string drafts =
+        fmt::format(", {} of {} drafted tokens accepted", accepted_tokens, drafted_tokens);
+    return fmt::format("{} tokens cached, {} read at {:.1f}/s, {} written at {:.1f}/s{}",
                        cached_tokens, computed_prompt_tokens(), prompt_per_second(),
-                       generated_tokens, generated_per_second());
+                       generated_tokens, generated_per_second(), drafted_tokens > 0 ? drafts : "");
   }
 
  private:
