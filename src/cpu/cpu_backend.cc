@@ -8,7 +8,9 @@
 #include "cpu/cpu_memory.h"
 #include "cpu/delta_net.h"
 #include "cpu/draft_log.h"
+#include "cpu/experts.h"
 #include "cpu/linear.h"
+#include "cpu/row_ops.h"
 #include "cpu/span_ops.h"
 #include "cpu/workspace.h"
 
@@ -34,6 +36,7 @@ class CpuBackend final : public Backend {
         resources_(std::move(resources)),
         space_(program, resources_->kernels, resources_->threads),
         linear_(program, resources_->weights, space_),
+        experts_(program, resources_->weights, space_),
         attention_(program, space_),
         delta_net_(program, space_),
         draft_log_(program, space_) {
@@ -84,6 +87,7 @@ class CpuBackend final : public Backend {
     space_.rows = step.tokens().size();
     space_.reserve(space_.rows, step.output_rows().size());
     linear_.reserve(space_.rows);
+    experts_.reserve(space_.rows);
     delta_net_.reserve(space_.rows);
     attention_.begin(step);
     draft_log_.reserve(step.draft_rows());
@@ -97,30 +101,36 @@ class CpuBackend final : public Backend {
       const auto stored = table.row_range(static_cast<std::size_t>(step.tokens()[row]), 1);
       auto* encoded = encoded_rows_.of<std::byte>(thread);
       table.file->copy(stored, encoded);
-      decode_values(table.type, encoded, {space_.row(op.output, row), table.columns()});
+      float* output = space_.row(op.output, row);
+      decode_values(table.type, encoded, {output, table.columns()});
+      space_.kernels.rows.scale(output, op.scale, table.columns(), output);
     });
   }
 
-  void run(const op::RmsNorm& op, const Step& /*step*/) {
-    space_.for_each_row([&](std::size_t row, std::size_t) {
-      space_.kernels.rows.normalize(space_.row(op.input, row), op.norm, space_.row(op.output, row));
-    });
+  // Empty for all.
+  std::span<const Token> wanted_channels(Value value, const Step& step) const {
+    return value.index == program().logits.index ? step.wanted_logits() : std::span<const Token>();
   }
 
   void run(const op::Linear& op, const Step& step) {
-    const bool is_output = op.projections.front().output.index == program().logits.index;
-    linear_.run(op, is_output ? step.wanted_logits() : std::span<const Token>());
+    linear_.run(op, wanted_channels(op.projections.front().output, step));
   }
 
+  void run(const op::SoftCap& op, const Step& step) {
+    run_row_op(op, space_, wanted_channels(op.value, step));
+  }
+
+  void run(const op::RmsNorm& op, const Step& /*step*/) { run_row_op(op, space_); }
+  void run(const op::Add& op, const Step& /*step*/) { run_row_op(op, space_); }
+  void run(const op::Copy& op, const Step& /*step*/) { run_row_op(op, space_); }
+  void run(const op::Gate& op, const Step& /*step*/) { run_row_op(op, space_); }
+  void run(const op::Experts& op, const Step& /*step*/) { experts_.run(op); }
   void run(const op::GatedLinear& op, const Step& /*step*/) { linear_.run(op); }
   void run(const op::Attention& op, const Step& step) { attention_.run(op, step); }
   void run(const op::DeltaNet& op, const Step& step) { delta_net_.run(op, step); }
   void run(const op::Delay& op, const Step& step) { run_span_op(op, step, space_); }
   void run(const op::Recall& op, const Step& step) { run_span_op(op, step, space_); }
   void run(const op::SpanConvolution& op, const Step& step) { run_span_op(op, step, space_); }
-  void run(const auto& /*op*/, const Step& /*step*/) {
-    fail(ErrorCode::kUnsupported, "the CPU back end lacks this op");
-  }
 
   void run(const op::KeepOutputs& op, const Step& step) {
     const auto kept = step.output_rows();
@@ -137,6 +147,7 @@ class CpuBackend final : public Backend {
   std::shared_ptr<Resources> resources_;
   Workspace space_;
   LinearRunner linear_;
+  ExpertRunner experts_;
   AttentionRunner attention_;
   DeltaNetRunner delta_net_;
   DraftLog draft_log_;

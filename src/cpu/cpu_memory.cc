@@ -5,6 +5,7 @@
 #include "base/machine.h"
 #include "cpu/attention.h"
 #include "cpu/delta_net.h"
+#include "cpu/experts.h"
 #include "cpu/linear.h"
 #include "cpu/workspace.h"
 
@@ -55,6 +56,7 @@ std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options,
                               std::size_t outputs) {
   const std::size_t threads = thread_count(options);
   std::size_t bytes = LinearRunner::scratch_bytes(program, threads, rows) +
+                      ExpertRunner::scratch_bytes(program, threads, rows) +
                       AttentionRunner::scratch_bytes(program, threads, rows) +
                       DeltaNetRunner::scratch_bytes(program, threads, rows);
   for (std::size_t index = 0; index < program.widths.size(); ++index) {

@@ -18,8 +18,11 @@ std::vector<const Tensor*> matrices_of(const Program& program) {
       }
     } else if (const auto* gated = std::get_if<op::GatedLinear>(&any)) {
       tensors.insert(tensors.end(), {gated->gate, gated->up});
+    } else if (const auto* experts = std::get_if<op::Experts>(&any)) {
+      tensors.insert(tensors.end(), {experts->gate, experts->up, experts->down});
     }
   }
+  std::erase(tensors, nullptr);
   return tensors;
 }
 
@@ -39,10 +42,6 @@ std::size_t input_bytes(std::size_t columns, std::size_t rows) {
 
 std::size_t output_bytes(std::size_t rows) {
   return (rows + kSpareTokens) * kTileRows * sizeof(float);
-}
-
-std::size_t tile_rows(const Matrix& matrix, std::size_t tile) {
-  return std::min(kTileRows, matrix.tensor->rows() - tile * kTileRows);
 }
 
 std::size_t index_of(InputFormat format) {
@@ -102,8 +101,8 @@ float* LinearRunner::multiply(Value input, const Matrix& matrix, std::size_t til
   auto* products = outputs_[output].of<float>(thread);
   matrix.kernel->multiply({
       .type = matrix.tensor->type,
-      .weights = matrix.data + tile * matrix.tile_bytes,
-      .rows = tile_rows(matrix, tile),
+      .weights = matrix.tile_data(tile),
+      .rows = matrix.tile_rows(tile),
       .columns = matrix.tensor->columns(),
       .tokens = workspace_->rows,
       .floats = workspace_->row(input, 0),
@@ -135,7 +134,7 @@ void LinearRunner::run(const op::Linear& op, std::span<const Token> wanted) {
     }
     const Matrix& matrix = weights_[projection->weight];
     const std::size_t first = tile * kTileRows;
-    const std::size_t count = tile_rows(matrix, tile);
+    const std::size_t count = matrix.tile_rows(tile);
     float* products = multiply(op.input, matrix, tile, thread, 0);
     for (std::size_t row = 0; row < space.rows; ++row, products += kTileRows) {
       float* output = space.row(projection->output, row) + first;
@@ -158,13 +157,13 @@ void LinearRunner::run(const op::GatedLinear& op) {
   std::array<bool, 3> quantized = {};
   quantize(op.input, gate, quantized);
   quantize(op.input, up, quantized);
+  const RowKernels::Gate gate_by = space.kernels.rows.gate_by(op.activation);
   space.threads.for_each(gate.tiles(), [&](std::size_t tile, std::size_t thread) {
     const float* gates = multiply(op.input, gate, tile, thread, 0);
     const float* values = multiply(op.input, up, tile, thread, 1);
     for (std::size_t row = 0; row < space.rows; ++row) {
-      space.kernels.rows.gate_by_silu(values + row * kTileRows, gates + row * kTileRows,
-                                      tile_rows(gate, tile),
-                                      space.row(op.output, row) + tile * kTileRows);
+      gate_by(values + row * kTileRows, gates + row * kTileRows, gate.tile_rows(tile),
+              space.row(op.output, row) + tile * kTileRows);
     }
   });
 }

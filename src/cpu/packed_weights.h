@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <span>
 #include <unordered_map>
@@ -11,14 +12,25 @@
 
 namespace cairn {
 
-// A weight matrix as its kernel reads it, in tiles of kTileRows rows.
+// A weight matrix as its kernel reads it, in tiles of kTileRows rows. A tensor of experts is one
+// such matrix after another, each of which starts a tile.
 struct Matrix {
   const Tensor* tensor = nullptr;
   const MatmulKernel* kernel = nullptr;
   const std::byte* data = nullptr;
   std::size_t tile_bytes = 0;
+  std::size_t expert_bytes = 0;
 
-  std::size_t tiles() const { return divide_up(tensor->rows(), kTileRows); }
+  std::size_t tiles() const { return divide_up(tensor->shape[1], kTileRows); }
+  std::size_t tile_rows(std::size_t tile) const {
+    return std::min(kTileRows, tensor->shape[1] - tile * kTileRows);
+  }
+  std::size_t offset(std::size_t tile, std::size_t expert) const {
+    return expert * expert_bytes + tile * tile_bytes;
+  }
+  const std::byte* tile_data(std::size_t tile, std::size_t expert = 0) const {
+    return data + offset(tile, expert);
+  }
 };
 
 // Holds the matrices that kernels want in a layout of their own. Each part of the file leaves

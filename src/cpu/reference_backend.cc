@@ -2,10 +2,15 @@
 
 #include <algorithm>
 #include <cmath>
+#include <deque>
+#include <map>
+#include <numbers>
+#include <numeric>
+#include <optional>
+#include <utility>
 #include <variant>
 #include <vector>
 
-#include "base/error.h"
 #include "cpu/reference_attention.h"
 
 namespace cairn {
@@ -17,25 +22,46 @@ double silu(double x) {
   return x * sigmoid(x);
 }
 
-Row multiply(const Tensor& matrix, const Row& input) {
-  Row output(matrix.rows());
+double activate(Activation activation, double x) {
+  if (activation == Activation::kGelu) {
+    return x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x))) / 2;
+  }
+  return activation == Activation::kSilu ? silu(x) : sigmoid(x);
+}
+
+Row multiply(const Tensor& matrix, const Row& input, std::size_t expert = 0) {
+  Row output(matrix.shape[1]);
   std::vector<float> weights(matrix.columns());
-  for (std::size_t row = 0; row < matrix.rows(); ++row) {
-    decode_values(matrix.type, matrix.row_range(row, 1).data(), weights);
+  for (std::size_t row = 0; row < output.size(); ++row) {
+    decode_values(matrix.type, matrix.row_range(expert * output.size() + row, 1).data(), weights);
     output[row] = dot(weights, input);
   }
   return output;
 }
 
+Row run_expert(const op::Experts& op, std::size_t expert, const Row& input) {
+  const Row gate = multiply(*op.gate, input, expert);
+  const Row up = op.up != nullptr ? multiply(*op.up, input, expert) : gate;
+  Row hidden(op.hidden_width());
+  for (std::size_t index = 0; index < hidden.size(); ++index) {
+    hidden[index] = activate(op.activation, gate[index]) * up[up.size() - hidden.size() + index];
+  }
+  return multiply(*op.down, hidden, expert);
+}
+
+// What each SpanConvolution has had as input from the sequence's rows so far, the newest first.
+using SpanInputs = std::map<const op::SpanConvolution*, std::deque<Row>>;
+
 // Takes one token through the whole program.
 class TokenRun {
  public:
   TokenRun(const Program& program, const Step& step, const Step::Span& span, std::size_t row,
-           std::byte* recurrent)
+           std::byte* recurrent, SpanInputs& span_inputs)
       : program_(program),
         layout_(step.layout()),
         span_(span),
         recurrent_(recurrent),
+        span_inputs_(span_inputs),
         token_(static_cast<std::size_t>(step.tokens()[row])),
         position_(span.first_position + row - span.first_row) {
     for (const std::size_t width : program.widths) {
@@ -54,12 +80,37 @@ class TokenRun {
   void run(const op::Embed& op) {
     std::vector<float> row(op.table->columns());
     decode_values(op.table->type, op.table->row_range(token_, 1).data(), row);
-    at(op.output).assign(row.begin(), row.end());
+    std::ranges::transform(row, at(op.output).begin(), [&](double x) { return x * op.scale; });
   }
 
   void run(const op::RmsNorm& op) {
     at(op.output) = at(op.input);
-    normalize(at(op.output), op.norm);
+    const std::size_t size = op.norm.weight.size();
+    for (std::size_t run = 0; run < at(op.output).size() / size; ++run) {
+      normalize(head_of(at(op.output), run, size), op.norm);
+    }
+  }
+
+  void run(const op::Add& op) {
+    std::ranges::transform(at(op.output), at(op.input), at(op.output).begin(),
+                           [&](double left, double right) { return (left + right) * op.scale; });
+  }
+
+  void run(const op::Copy& op) {
+    std::copy_n(&at(op.input)[op.from], op.count, &at(op.output)[op.to]);
+  }
+
+  void run(const op::Gate& op) {
+    const Row& gate = at(op.gate);
+    for (std::size_t index = 0; index < at(op.output).size(); ++index) {
+      at(op.output)[index] *= activate(op.activation, gate[index % gate.size()]);
+    }
+  }
+
+  void run(const op::SoftCap& op) {
+    for (double& value : at(op.value)) {
+      value = op.limit * std::tanh(value / op.limit);
+    }
   }
 
   void run(const op::Linear& op) {
@@ -77,7 +128,32 @@ class TokenRun {
     const Row gate = multiply(*op.gate, at(op.input));
     const Row up = multiply(*op.up, at(op.input));
     for (std::size_t index = 0; index < gate.size(); ++index) {
-      at(op.output)[index] = silu(gate[index]) * up[index];
+      at(op.output)[index] = activate(op.activation, gate[index]) * up[index];
+    }
+  }
+
+  void run(const op::Experts& op) {
+    const Row& scores = at(op.scores);
+    std::vector<std::size_t> chosen(op.experts());
+    std::iota(chosen.begin(), chosen.end(), 0);
+    std::ranges::stable_sort(chosen, {}, [&](std::size_t expert) { return -scores[expert]; });
+    chosen.resize(op.used);
+    const auto odds = [&](std::size_t expert) {
+      return std::exp(scores[expert] - scores[chosen.front()]);
+    };
+    double total = 0;
+    for (const std::size_t expert : chosen) {
+      total += odds(expert);
+    }
+    if (!op.accumulate) {
+      std::ranges::fill(at(op.output), 0);
+    }
+    for (const std::size_t expert : chosen) {
+      const double weight = odds(expert) / total * (op.scales.empty() ? 1 : op.scales[expert]);
+      const Row result = run_expert(op, expert, at(op.input));
+      for (std::size_t index = 0; index < result.size(); ++index) {
+        at(op.output)[index] += weight * result[index];
+      }
     }
   }
 
@@ -131,13 +207,44 @@ class TokenRun {
     }
   }
 
+  void run(const op::Delay& op) {
+    float* kept = layout_.recurrent(recurrent_, op.recurrent_layer);
+    for (std::size_t index = 0; index < at(op.output).size(); ++index) {
+      at(op.output)[index] = std::exchange(kept[index], static_cast<float>(at(op.input)[index]));
+    }
+  }
+
+  void run(const op::Recall& op) {
+    const std::size_t width = at(op.output).size();
+    const std::size_t from_end = (span_.first_position + span_.rows - position_) * width;
+    const float* recalled = from_end <= span_.features.size()
+                                ? span_.features.last(from_end).data()
+                                : layout_.recurrent(recurrent_, op.recurrent_layer);
+    std::copy_n(recalled, width, at(op.output).begin());
+  }
+
+  void run(const op::SpanConvolution& op) {
+    std::deque<Row>& inputs = span_inputs_[&op];
+    inputs.push_front(at(op.input));
+    Row& output = at(op.output);
+    const std::size_t groups = output.size() / op.group_size;
+    for (std::size_t channel = 0; channel < output.size(); ++channel) {
+      output[channel] = 0;
+      for (std::size_t tap = 0; tap < std::min(op.taps, inputs.size()); ++tap) {
+        const double dynamic = at(op.dynamic)[op.offset + tap * groups + channel / op.group_size];
+        output[channel] +=
+            (op.base[tap * output.size() + channel] + dynamic) * inputs[tap][channel];
+      }
+    }
+  }
+
   void run(const op::KeepOutputs& /*op*/) {}
-  void run(const auto& /*op*/) { fail(ErrorCode::kUnsupported, "the reference lacks this op"); }
 
   const Program& program_;
   const CacheLayout& layout_;
   const Step::Span& span_;
   std::byte* recurrent_;
+  SpanInputs& span_inputs_;
   std::size_t token_;
   std::size_t position_;
   std::vector<Row> values_;
@@ -159,21 +266,35 @@ std::byte* recurrent_state(const Step& step, const Step::Span& span, std::size_t
   return nullptr;
 }
 
+void append(const Row& row, std::vector<float>& rows) {
+  for (const double value : row) {
+    rows.push_back(static_cast<float>(value));
+  }
+}
+
 class ReferenceBackend final : public Backend {
  public:
-  using Backend::Backend;
+  explicit ReferenceBackend(const Program& program) : Backend(program) {
+    for (const Program& side : program.sides) {
+      add_side(std::make_unique<ReferenceBackend>(side));
+    }
+  }
 
   std::string description() const override { return "reference"; }
 
  private:
   std::span<const float> execute(const Step& step) override {
     logits_.clear();
+    features_.clear();
     for (const Step::Span& span : step.spans()) {
+      SpanInputs span_inputs;
       for (std::size_t row = span.first_row; row < span.first_row + span.rows; ++row) {
-        TokenRun token(program(), step, span, row, recurrent_state(step, span, row, branch_state_));
+        TokenRun token(program(), step, span, row, recurrent_state(step, span, row, branch_state_),
+                       span_inputs);
         if (std::ranges::binary_search(step.output_rows(), row)) {
-          for (const double logit : token[program().logits]) {
-            logits_.push_back(static_cast<float>(logit));
+          append(token[program().logits], logits_);
+          if (const std::optional<Value> features = program().features) {
+            append(token[*features], features_);
           }
         }
       }
@@ -181,7 +302,10 @@ class ReferenceBackend final : public Backend {
     return logits_;
   }
 
+  std::span<const float> features() const override { return features_; }
+
   std::vector<float> logits_;
+  std::vector<float> features_;
   Buffer branch_state_;
 };
 

@@ -1,8 +1,11 @@
 #include "models/model_reader.h"
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <cmath>
-#include <cstdint>
+#include <span>
+#include <variant>
 
 #include "base/error.h"
 
@@ -11,6 +14,16 @@ namespace {
 
 // Sums of products of two sizes cannot overflow.
 constexpr std::int64_t kLargestSize = std::int64_t{1} << 30;
+
+using Shape = decltype(Tensor::shape);
+
+std::string describe(const Shape& shape) {
+  std::span<const std::size_t> extents = shape;
+  while (extents.size() > 2 && extents.back() == 1) {
+    extents = extents.first(extents.size() - 1);
+  }
+  return fmt::format("{}", fmt::join(extents, " x "));
+}
 
 }  // namespace
 
@@ -31,10 +44,46 @@ std::size_t ModelReader::size(std::string_view key, std::optional<std::size_t> f
   const std::int64_t value =
       fallback ? file_->metadata().integer(name, static_cast<std::int64_t>(*fallback))
                : file_->metadata().integer(name);
+  return checked_size(name, value);
+}
+
+std::size_t ModelReader::checked_size(const std::string& name, std::int64_t value) const {
   if (value < 1 || value > kLargestSize) {
     reject(fmt::format("{} is {}", name, value));
   }
   return static_cast<std::size_t>(value);
+}
+
+std::optional<std::int64_t> ModelReader::listed(const std::string& name, std::size_t layer) const {
+  const Metadata::Value* value = file_->metadata().find(name);
+  const auto* list =
+      value != nullptr ? std::get_if<std::vector<std::int64_t>>(&value->data) : nullptr;
+  if (list == nullptr) {
+    return std::nullopt;
+  }
+  if (layer >= list->size()) {
+    reject(fmt::format("{} has no entry for layer {}", name, layer));
+  }
+  return (*list)[layer];
+}
+
+std::size_t ModelReader::size_in_layer(std::string_view key, std::size_t layer,
+                                       std::optional<std::size_t> fallback) const {
+  const std::string name = full_key(key);
+  const std::optional<std::int64_t> entry = listed(name, layer);
+  return entry ? checked_size(fmt::format("{} of layer {}", name, layer), *entry)
+               : size(key, fallback);
+}
+
+std::size_t ModelReader::window(std::size_t layer, std::optional<std::size_t> period) const {
+  constexpr std::string_view kWindow = "attention.sliding_window";
+  constexpr std::string_view kPattern = "attention.sliding_window_pattern";
+  const std::optional<std::int64_t> flag = listed(full_key(kPattern), layer);
+  const bool slides = flag ? *flag != 0 : (layer + 1) % size(kPattern, period) != 0;
+  if (!slides) {
+    return 0;
+  }
+  return period ? count(kWindow) : size(kWindow);
 }
 
 std::size_t ModelReader::count(std::string_view key) const {
@@ -67,10 +116,15 @@ const Tensor& ModelReader::tensor(const std::string& name) {
 }
 
 const Tensor& ModelReader::matrix(const std::string& name, std::size_t columns, std::size_t rows) {
+  return matrices(name, columns, rows, 1);
+}
+
+const Tensor& ModelReader::matrices(const std::string& name, std::size_t columns, std::size_t rows,
+                                    std::size_t count) {
   const Tensor& found = tensor(name);
-  if (found.columns() != columns || found.rows() != rows) {
-    reject(fmt::format("tensor {} is {} x {}, but the model's settings make it {} x {}", name,
-                       found.columns(), found.rows(), columns, rows));
+  if (const Shape expected = {columns, rows, count, 1}; found.shape != expected) {
+    reject(fmt::format("tensor {} is {}, but the model's settings make it {}", name,
+                       describe(found.shape), describe(expected)));
   }
   return found;
 }

@@ -4,10 +4,11 @@ namespace cairn {
 
 // Qwen2 and Qwen2.5. Projections take their biases from the file.
 void record_qwen2(Decoder& decoder) {
-  for (std::size_t layer = 0; layer < decoder.layers(); ++layer) {
-    decoder.add_attention(layer, {});
-    decoder.add_feed_forward(layer);
-  }
+  decoder.add_embedding();
+  decoder.add_layers([&](std::size_t layer) {
+    add_attention(decoder, layer, {});
+    add_feed_forward(decoder, layer);
+  });
 }
 
 }  // namespace cairn

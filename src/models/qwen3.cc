@@ -4,10 +4,11 @@ namespace cairn {
 
 // Qwen3 drops Qwen2's biases and normalises each query and key head.
 void record_qwen3(Decoder& decoder) {
-  for (std::size_t layer = 0; layer < decoder.layers(); ++layer) {
-    decoder.add_attention(layer, {.head_norms = true});
-    decoder.add_feed_forward(layer);
-  }
+  decoder.add_embedding();
+  decoder.add_layers([&](std::size_t layer) {
+    add_attention(decoder, layer, {.head_norms = true});
+    add_feed_forward(decoder, layer);
+  });
 }
 
 }  // namespace cairn

@@ -4,7 +4,6 @@
 
 #include <array>
 #include <string_view>
-#include <utility>
 #include <vector>
 
 #include "base/error.h"
@@ -16,14 +15,29 @@ namespace {
 struct Architecture {
   std::string_view name;
   void (*record)(Decoder&);
+  bool takes_experts = false;
 };
 
 constexpr std::array kArchitectures = {
-    Architecture{"llama", record_llama},
-    Architecture{"qwen2", record_qwen2},
-    Architecture{"qwen3", record_qwen3},
-    Architecture{"qwen35", record_qwen35},
+    Architecture{"gemma3", record_gemma3}, Architecture{"gemma4", record_gemma4, true},
+    Architecture{"llama", record_llama},   Architecture{"qwen2", record_qwen2},
+    Architecture{"qwen3", record_qwen3},   Architecture{"qwen3moe", record_qwen3moe, true},
+    Architecture{"qwen35", record_qwen35}, Architecture{"qwen35moe", record_qwen35moe, true},
 };
+
+Program record(const Architecture& architecture, ModelReader& reader, const RopeOverrides& rope) {
+  if (!architecture.takes_experts && reader.count("expert_count") > 0) {
+    fail(ErrorCode::kUnsupported,
+         "mixture-of-experts models of the {} architecture are not supported; use a dense one, or "
+         "one of Qwen3, Qwen3.5 or Gemma 4",
+         architecture.name);
+  }
+  Program program;
+  Decoder decoder(program, reader, rope);
+  architecture.record(decoder);
+  decoder.finish();
+  return program;
+}
 
 }  // namespace
 
@@ -32,9 +46,7 @@ Program load_program(const ModelFile& file, const RopeOverrides& rope) {
   std::vector<std::string_view> known;
   for (const Architecture& architecture : kArchitectures) {
     if (architecture.name == reader.architecture()) {
-      Decoder decoder(reader, rope);
-      architecture.record(decoder);
-      return std::move(decoder).finish();
+      return record(architecture, reader, rope);
     }
     known.push_back(architecture.name);
   }

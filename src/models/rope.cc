@@ -46,14 +46,35 @@ void apply_yarn(Rope& rope, double base, double factor, std::size_t original_con
   rope.magnitude *= 1 + 0.1 * std::log(std::max(factor, 1.0));
 }
 
-}  // namespace
-
-RopeSettings read_rope(ModelReader& reader, Rope::Pairing pairing, std::size_t head_size,
-                       const RopeOverrides& overrides) {
-  const std::size_t channels = reader.size("rope.dimension_count", head_size);
+std::size_t read_channels(const ModelReader& reader, std::string_view key, std::size_t head_size) {
+  const std::size_t channels = reader.size(key, head_size);
   if (channels % 2 != 0 || channels > head_size) {
     reader.reject(fmt::format("RoPE turns {} channels of a head of {}", channels, head_size));
   }
+  return channels;
+}
+
+std::vector<double> plain_frequencies(double base, std::size_t channels) {
+  std::vector<double> frequencies(channels / 2);
+  for (std::size_t pair = 0; pair < frequencies.size(); ++pair) {
+    frequencies[pair] =
+        std::pow(base, -static_cast<double>(2 * pair) / static_cast<double>(channels));
+  }
+  return frequencies;
+}
+
+}  // namespace
+
+Rope read_window_rope(const ModelReader& reader, Rope::Pairing pairing, std::size_t head_size) {
+  const bool has_own = reader.count("rope.dimension_count_swa") > 0;
+  const std::size_t channels = read_channels(
+      reader, has_own ? "rope.dimension_count_swa" : "rope.dimension_count", head_size);
+  return {pairing, plain_frequencies(reader.positive("rope.freq_base_swa", 10000), channels)};
+}
+
+RopeSettings read_rope(ModelReader& reader, Rope::Pairing pairing, std::size_t head_size,
+                       const RopeOverrides& overrides) {
+  const std::size_t channels = read_channels(reader, "rope.dimension_count", head_size);
   const RopeScaling scaling = overrides.scaling ? *overrides.scaling : read_scaling(reader);
   const double base = overrides.base.value_or(reader.positive("rope.freq_base", 10000));
   const double stored_factor =
@@ -65,15 +86,14 @@ RopeSettings read_rope(ModelReader& reader, Rope::Pairing pairing, std::size_t h
   const std::size_t original =
       overrides.original_context.value_or(stored_original > 0 ? stored_original : trained);
 
-  Rope rope{pairing, {}, reader.positive("rope.scaling.attn_factor", 1)};
+  Rope rope{pairing, plain_frequencies(base, channels),
+            reader.positive("rope.scaling.attn_factor", 1)};
   const std::vector<float> divisors = reader.optional_vector("rope_freqs.weight", channels / 2);
-  for (std::size_t pair = 0; pair < channels / 2; ++pair) {
-    const double exponent = static_cast<double>(2 * pair) / static_cast<double>(channels);
-    const double divisor = divisors.empty() ? 1 : divisors[pair];
-    if (divisor <= 0) {
+  for (std::size_t pair = 0; pair < divisors.size(); ++pair) {
+    if (divisors[pair] <= 0) {
       reader.reject("tensor rope_freqs.weight holds a value that is not above 0");
     }
-    rope.frequencies.push_back(std::pow(base, -exponent) / divisor);
+    rope.frequencies[pair] /= divisors[pair];
   }
   if (scaling == RopeScaling::kYarn) {
     apply_yarn(rope, base, factor, original);

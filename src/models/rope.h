@@ -17,4 +17,7 @@ struct RopeSettings {
 RopeSettings read_rope(ModelReader& reader, Rope::Pairing pairing, std::size_t head_size,
                        const RopeOverrides& overrides);
 
+// That of window layers, which see too few positions to need scaling.
+Rope read_window_rope(const ModelReader& reader, Rope::Pairing pairing, std::size_t head_size);
+
 }  // namespace cairn

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <numbers>
 
 #include "cpu/kernels/kernels.h"
 
@@ -35,6 +36,14 @@ void scale(const float* input, float factor, std::size_t size, float* output) {
   });
 }
 
+void add_scaled(const float* input, float factor, std::size_t size, float* output) {
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    lanes.store(
+        hn::MulAdd(lanes.load(input + offset), hn::Set(kF32, factor), lanes.load(output + offset)),
+        output + offset);
+  });
+}
+
 void gate_by_silu(const float* input, const float* gate, std::size_t size, float* output) {
   for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
     const F32 opening = lanes.load(gate + offset);
@@ -42,9 +51,29 @@ void gate_by_silu(const float* input, const float* gate, std::size_t size, float
   });
 }
 
+// (1 + tanh(y)) / 2 is sigmoid(2y).
+void gate_by_gelu(const float* input, const float* gate, std::size_t size, float* output) {
+  constexpr float kSlope = 2 * std::numbers::sqrt2_v<float> * std::numbers::inv_sqrtpi_v<float>;
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    const F32 x = lanes.load(gate + offset);
+    const F32 slope = hn::MulAdd(x * x, hn::Set(kF32, 0.044715F * kSlope), hn::Set(kF32, kSlope));
+    lanes.store(lanes.load(input + offset) * x * sigmoid(x * slope), output + offset);
+  });
+}
+
 void gate_by_sigmoid(const float* input, const float* gate, std::size_t size, float* output) {
   for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
     lanes.store(lanes.load(input + offset) * sigmoid(lanes.load(gate + offset)), output + offset);
+  });
+}
+
+void soft_cap(float* values, float limit, std::size_t size) {
+  const F32 one = hn::Set(kF32, 1.0F);
+  for_each_vector(size, [&](std::size_t offset, auto lanes) HWY_ATTR {
+    const F32 value = lanes.load(values + offset);
+    const F32 small = exp_of_negative(hn::Abs(value) * hn::Set(kF32, -2 / limit));
+    const F32 capped = hn::Set(kF32, limit) * (one - small) / (one + small);
+    lanes.store(hn::CopySign(capped, value), values + offset);
   });
 }
 
@@ -190,7 +219,8 @@ void quantize(const float* input, std::size_t size, InputFormat format, InputChu
 }  // namespace
 
 void add_row_kernels(Kernels& kernels) {
-  kernels.rows = {normalize, add, scale, gate_by_silu, gate_by_sigmoid, rotate, hadamard, quantize};
+  kernels.rows = {normalize,       add,      scale,  add_scaled, gate_by_silu, gate_by_gelu,
+                  gate_by_sigmoid, soft_cap, rotate, hadamard,   quantize};
 }
 
 }  // namespace cairn::HWY_NAMESPACE

@@ -9,12 +9,24 @@ namespace cairn {
 
 // Work on one row of floats. An output may be one of the inputs.
 struct RowKernels {
+  // output = input * activation(gate)
+  using Gate = void (*)(const float* input, const float* gate, std::size_t size, float* output);
+
+  Gate gate_by(Activation activation) const {
+    return activation == Activation::kSilu   ? gate_by_silu
+           : activation == Activation::kGelu ? gate_by_gelu
+                                             : gate_by_sigmoid;
+  }
+
   void (*normalize)(const float* input, const Norm& norm, float* output);
   void (*add)(const float* left, const float* right, std::size_t size, float* output);
   void (*scale)(const float* input, float factor, std::size_t size, float* output);
-  // output = input * silu(gate), and the same with sigmoid.
-  void (*gate_by_silu)(const float* input, const float* gate, std::size_t size, float* output);
-  void (*gate_by_sigmoid)(const float* input, const float* gate, std::size_t size, float* output);
+  // output += input * factor
+  void (*add_scaled)(const float* input, float factor, std::size_t size, float* output);
+  Gate gate_by_silu;
+  Gate gate_by_gelu;
+  Gate gate_by_sigmoid;
+  void (*soft_cap)(float* values, float limit, std::size_t size);
   // `turns` holds a cosine for each pair, then a sine for each.
   void (*rotate)(float* head, const Rope& rope, const float* turns);
   // Applies the orthonormal Hadamard transform, its own inverse, to each `width` values. That is 1
