@@ -1,5 +1,6 @@
 #include "cli/bench_report.h"
 
+#include <fmt/ranges.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -54,9 +55,13 @@ std::vector<Component> list_components(const CacheLayout& layout, const BenchRes
 Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchResult& result) {
   const CacheLayout layout = model.cache_layout();
   const CacheSettings& cache = layout.settings();
-  const Json tail_group = {{"id", group_id(model.program)},
-                           {"requested", cache.tail_tokens},
-                           {"effective", layout.effective_tail()}};
+  const PageGroup& first = layout.groups().front();
+  Json tail_groups = Json::array();
+  for (const PageGroup& group : layout.own_groups()) {
+    tail_groups.push_back({{"id", group_id(model.program, group)},
+                           {"requested", group.requested_tail},
+                           {"effective", group.effective_tail}});
+  }
   Json json = {{"build_version", CAIRN_VERSION},
                {"cpu_info", processor_name()},
                {"backends", model.backend->description()},
@@ -68,10 +73,10 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                {"n_threads", thread_count(options.cpu)},
                {"type_k", name_type(cache, Side::kKeys)},
                {"type_v", name_type(cache, Side::kValues)},
-               {"kv_tail_tokens", cache.tail_tokens},
-               {"kv_tail_tokens_effective", layout.effective_tail()},
-               {"kv_tail_groups", Json::array({tail_group})},
-               {"kv_tail_type", describe(cache.tail_type.value_or(CacheType::kF16)).name},
+               {"kv_tail_tokens", first.requested_tail},
+               {"kv_tail_tokens_effective", first.effective_tail},
+               {"kv_tail_groups", tail_groups},
+               {"kv_tail_type", describe(first.tail_type).name},
                {"n_gpu_layers", 0},
                {"n_prompt", result.prompt},
                {"n_gen", result.generated},
@@ -86,6 +91,10 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
     json[component.field] = component.bytes;
   }
   if (result.peak_bytes) {
+    const std::size_t sliding = layout.window_bytes(result.cached_tokens);
+    const CacheBytes bytes = layout.components(result.cached_tokens);
+    json["kv_swa_resident_bytes"] = sliding;
+    json["kv_global_resident_bytes"] = bytes.total() - bytes.recurrent - sliding;
     const MemoryBudget budget(options, model.file, model.program);
     for (const MemoryPart& part : budget.parts(model.engine_options)) {
       json[fmt::format("budget_{}_bytes", part.name)] = part.bytes;
@@ -117,11 +126,11 @@ std::string to_markdown(const LoadedModel& model, const ModelOptions& options,
     const MemoryBudget budget(options, model.file, model.program);
     memory = fmt::format("memory: {}\n", budget.describe(model.engine_options));
   }
-  return fmt::format("{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n{}\n{}",
-                     model.program.architecture, format_mib(model.file.size_bytes()),
-                     model.backend->description(), thread_count(options.cpu),
-                     name_types(layout.settings()), describe_tail(model.program, layout), memory,
-                     format_table(rows));
+  return fmt::format(
+      "{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n{}\n{}", model.program.architecture,
+      format_mib(model.file.size_bytes()), model.backend->description(), thread_count(options.cpu),
+      name_types(layout.settings()), fmt::join(describe_tails(model.program, layout), "\ntail of "),
+      memory, format_table(rows));
 }
 
 }  // namespace

@@ -16,11 +16,6 @@ std::string name_pair(LayerTypes types) {
                                     : fmt::format("{}/{}", keys, describe(types.values).name);
 }
 
-bool is_quantised(LayerTypes types) {
-  return describe(types.keys).family != CacheFamily::kFloat ||
-         describe(types.values).family != CacheFamily::kFloat;
-}
-
 }  // namespace
 
 std::string name_type(const CacheSettings& settings, Side side) {
@@ -44,35 +39,49 @@ std::string name_types(const CacheSettings& settings) {
   return parts.size() == 1 ? name_pair(layers.front()) : fmt::to_string(fmt::join(parts, ", "));
 }
 
-std::string group_id(const Program& program) {
-  std::size_t layer = 0;
-  for (const Op& each : program.ops) {
-    if (std::holds_alternative<op::Attention>(each)) {
-      break;
-    }
-    layer += std::holds_alternative<op::DeltaNet>(each) ? 1 : 0;
-  }
-  return fmt::format("full@l{}", layer);
+std::string_view group_role(const PageGroup& group) {
+  return group.window > 0 ? "swa" : "full";
 }
 
-std::string describe_tail(const Program& program, const CacheLayout& layout) {
-  const CacheSettings& settings = layout.settings();
-  std::string text = fmt::format("{}: {} tokens requested, {} effective", group_id(program),
-                                 settings.tail_tokens, layout.effective_tail());
-  if (settings.tail_type && layout.effective_tail() > 0) {
-    text += fmt::format(", in {}", describe(*settings.tail_type).name);
+std::string group_id(const Program& program, const PageGroup& group) {
+  std::size_t layer = 0;
+  for (const Op& each : program.ops) {
+    const auto* attention = std::get_if<op::Attention>(&each);
+    if (attention != nullptr && std::ranges::count(group.layers, attention->kv_layer) > 0) {
+      break;
+    }
+    const bool is_layer =
+        attention != nullptr ? !attention->kv.drafts : std::holds_alternative<op::DeltaNet>(each);
+    layer += is_layer ? 1 : 0;
   }
-  if (layout.tail_covers_context()) {
-    text += "; it covers the context, so nothing is quantised";
-  } else if (settings.tail_tokens > 0 && std::ranges::none_of(settings.layers, is_quantised)) {
-    text += "; nothing is quantised, so no tail is needed";
+  return fmt::format("{}@l{}", group_role(group), layer);
+}
+
+std::vector<std::string> describe_tails(const Program& program, const CacheLayout& layout) {
+  std::vector<std::string> lines;
+  for (const PageGroup& group : layout.own_groups()) {
+    std::string text =
+        fmt::format("{}: {} tokens requested, {} effective", group_id(program, group),
+                    group.requested_tail, group.effective_tail);
+    if (group.effective_tail > 0) {
+      text += fmt::format(", in {}", describe(group.tail_type).name);
+    }
+    if (group.is_plain) {
+      text += fmt::format("; it covers the {}, so nothing is quantised",
+                          group.effective_tail == group.window ? "window" : "context");
+    } else if (group.requested_tail > 0 && group.effective_tail == 0) {
+      text += "; nothing is quantised, so no tail is needed";
+    }
+    lines.push_back(std::move(text));
   }
-  return text;
+  return lines;
 }
 
 void log_cache(const Program& program, const CacheLayout& layout) {
   spdlog::info("cache: {}", name_types(layout.settings()));
-  spdlog::info("tail of {}", describe_tail(program, layout));
+  for (const std::string& line : describe_tails(program, layout)) {
+    spdlog::info("tail of {}", line);
+  }
 }
 
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "cli/cache_summary.h"
@@ -14,15 +15,24 @@ namespace cairn {
 namespace {
 
 void print_architecture(const ModelFile& file, const Program& program) {
-  const auto& attention = program.state.kv_layers;
   fmt::print("File          {}\n", file.path().string());
   fmt::print("Name          {:?}\n", file.metadata().text("general.name", ""));
   fmt::print("Architecture  {}\n", program.architecture);
-  fmt::print("Layers        {} ({} attention, {} recurrent)\n", program.layers, attention.size(),
-             program.state.recurrent_floats.size());
+  const CacheLayout layout(program.state);
+  const auto recurrent = static_cast<std::size_t>(std::ranges::count_if(
+      program.ops, [](const Op& any) { return std::holds_alternative<op::DeltaNet>(any); }));
+  fmt::print("Layers        {} ({} attention, {} recurrent)\n", program.layers,
+             program.layers - recurrent, recurrent);
   fmt::print("Width         {}\n", program.width);
-  if (!attention.empty()) {
-    fmt::print("KV heads      {} of size {}\n", attention[0].heads, attention[0].head_size);
+  for (const PageGroup& group : layout.own_groups()) {
+    if (group.layers.empty()) {
+      continue;
+    }
+    const KvShape& shape = program.state.kv_layers[group.layers.front()];
+    const bool alone = layout.own_groups().size() == 1;
+    fmt::print("KV heads      {} of size {}{}{}\n", shape.heads, shape.head_size,
+               alone ? "" : fmt::format(" in {} of the layers", group.layers.size()),
+               group.window > 0 ? fmt::format(", with a window of {} tokens", group.window) : "");
   }
   fmt::print("Vocabulary    {} tokens\n", program.vocabulary_size);
   fmt::print("Trained on    {} tokens of context\n", program.trained_context);
@@ -72,7 +82,9 @@ void print_memory_plan(const Program& program, const EngineOptions& plan) {
   const CacheLayout layout = plan.layout(program.state);
   fmt::print("\nContext       {} tokens\n", plan.context);
   fmt::print("Cache         {}\n", name_types(layout.settings()));
-  fmt::print("Tail          {}\n", describe_tail(program, layout));
+  for (const std::string& line : describe_tails(program, layout)) {
+    fmt::print("Tail          {}\n", line);
+  }
   fmt::print("Step          {} rows\n", plan.step_rows);
   fmt::print("Cache budget  {}, taken page by page\n", format_mib(plan.cache_bytes));
 
@@ -87,6 +99,9 @@ void print_memory_plan(const Program& program, const EngineOptions& plan) {
   add("tail", bytes.tail);
   add("recurrent", bytes.recurrent);
   add("resident", bytes.total());
+  if (const std::size_t sliding = layout.window_bytes(plan.context); sliding > 0) {
+    add("of which windows", sliding);
+  }
   add("peak, at most", plan.bytes_needed(program.state));
   fmt::print("\n{}", format_table(rows));
 }
@@ -102,9 +117,11 @@ void print_cache_types(const Program& program, EngineOptions plan) {
     }
     plan.cache.layers = {{info.type, info.type}};
     const CacheLayout layout = plan.layout(program.state);
+    // Beyond the windows, only the other layers grow.
+    const PageGroup& first = layout.groups().front();
     rows.push_back({std::string(info.name),
-                    std::to_string(layout.page_bytes(PageKind::kRecord) / kPageTokens),
-                    std::to_string(layout.effective_tail()),
+                    std::to_string(first.window == 0 ? first.record_bytes / kPageTokens : 0),
+                    std::to_string(first.effective_tail),
                     std::to_string(context_that_fits(program.state, plan))});
   }
   fmt::print("\n{}", format_table(rows));

@@ -34,10 +34,11 @@ EngineOptions plan_as_asked(const ModelOptions& options, const Program& program)
 
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
                           const Program& program) {
-  if (!options.tail_group_id.empty() && options.tail_group_id != group_id(program)) {
+  if (!options.tail_group_id.empty() &&
+      options.tail_group_id != group_id(program, CacheLayout(program.state).groups()[0])) {
     fail(ErrorCode::kInvalidArgument,
          "--kv-tail-tokens: there is no group '{}'; this model has one group, full or {}",
-         options.tail_group_id, group_id(program));
+         options.tail_group_id, group_id(program, CacheLayout(program.state).groups()[0]));
   }
   EngineOptions plan = plan_as_asked(options, program);
   MemoryBudget(options, file, program).fit(plan);

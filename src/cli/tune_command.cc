@@ -49,7 +49,10 @@ std::size_t choose_context(const ModelOptions& options, const Program& program) 
   CacheSettings narrowest = options.cache;
   narrowest.layers = slots.types(slots.uniform(0));
   const CacheLayout layout(program.state, narrowest);
-  const std::size_t exact = layout.effective_tail() + (layout.has_sink() ? kPageTokens : 0);
+  std::size_t exact = 0;
+  for (const PageGroup& group : layout.own_groups()) {
+    exact = std::max(exact, group.tail() + (group.has_sink ? kPageTokens : 0));
+  }
   const std::size_t usual = std::min(std::max(kUsualContext, 4 * exact), program.trained_context);
   const std::size_t context = options.context > 0 ? options.context : usual;
   const std::size_t least = std::max(2 * exact, kPageTokens);

@@ -34,7 +34,7 @@ struct TokenAttention {
   std::size_t position;
 
   HeadPage page_of(std::size_t key, std::size_t kv_head) const {
-    const PageKind kind = PageKind::kRecord;
+    const PageKind kind = layout.group_of(op.kv_layer).records();
     return layout.head(kind, span.page(kind, key / kPageTokens), op.kv_layer, kv_head);
   }
 

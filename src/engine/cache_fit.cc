@@ -16,8 +16,9 @@ constexpr std::array<std::size_t, 2> kTails = {1024, 128};
 }  // namespace
 
 bool can_store(const StateShape& shape, CacheType type) {
-  return std::ranges::all_of(
-      shape.kv_layers, [&](const KvShape& layer) { return describe(type).fits(layer.head_size); });
+  return std::ranges::all_of(shape.own_layers(), [&](const KvShape& layer) {
+    return describe(type).fits(layer.head_size);
+  });
 }
 
 std::vector<CacheSettings> fit_ladder(const StateShape& shape) {

@@ -6,7 +6,7 @@
 
 namespace cairn {
 
-// Whether the type suits the heads of every layer.
+// Whether the type suits the heads of each of the model's own layers.
 bool can_store(const StateShape& shape, CacheType type);
 
 // The settings that a fit tries on a model of this shape, the most accurate first: F16, then KVarN,

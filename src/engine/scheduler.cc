@@ -233,7 +233,7 @@ void Scheduler::finish_reads() {
 std::size_t Scheduler::bytes_needed(const Job& job, const SequenceState& state) const {
   std::size_t shared = 0;
   for (auto older = running_.begin(); older != running_.end() && &*older != &job; ++older) {
-    shared = std::max(shared, state.record_bytes_shared_with(older->state()));
+    shared = std::max(shared, state.record_bytes_shared_with(pool_.layout(), older->state()));
   }
   return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows) - shared;
 }

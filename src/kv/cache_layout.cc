@@ -2,18 +2,13 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <utility>
 
 #include "base/error.h"
 
 namespace cairn {
 namespace {
-
-bool uses(const CacheSettings& settings, CacheFamily family) {
-  return std::ranges::any_of(settings.layers, [&](const LayerTypes& types) {
-    return describe(types.keys).family == family || describe(types.values).family == family;
-  });
-}
 
 void check_fit(CacheType type, std::size_t head_size) {
   const CacheTypeInfo& info = describe(type);
@@ -28,13 +23,17 @@ void check_fit(CacheType type, std::size_t head_size) {
 
 }  // namespace
 
+std::span<const KvShape> StateShape::own_layers() const {
+  return {kv_layers.begin(), std::ranges::find_if(kv_layers, &KvShape::drafts)};
+}
+
 CacheLayout::CacheLayout(StateShape shape, CacheSettings settings, std::size_t context)
-    : shape_(std::move(shape)), settings_(std::move(settings)) {
+    : shape_(std::move(shape)), settings_(std::move(settings)), layers_(shape_.kv_layers.size()) {
   check_settings();
-  resolve_tail(context);
-  pages_[index_of(PageKind::kRecord)] = place_layers(tail_covers_context_);
-  if (tail_ > 0 || has_sink_) {
-    pages_[index_of(PageKind::kExact)] = place_layers(true);
+  form_groups();
+  for (PageGroup& group : groups_) {
+    resolve_tail(group, context);
+    place_layers(group);
   }
   for (const std::size_t floats : shape_.recurrent_floats) {
     recurrent_offsets_.push_back(recurrent_bytes_);
@@ -43,110 +42,145 @@ CacheLayout::CacheLayout(StateShape shape, CacheSettings settings, std::size_t c
 }
 
 void CacheLayout::check_settings() {
-  const std::size_t layers = shape_.kv_layers.size();
+  ensure(std::ranges::is_sorted(shape_.kv_layers, {}, &KvShape::drafts),
+         "a drafter's layers come last");
+  const std::size_t own = shape_.own_layers().size();
   if (settings_.layers.size() == 1) {
-    settings_.layers.resize(std::max<std::size_t>(layers, 1), LayerTypes(settings_.layers.front()));
-  } else if (settings_.layers.size() != layers || layers == 0) {
+    settings_.layers.resize(std::max<std::size_t>(own, 1), LayerTypes(settings_.layers.front()));
+  } else if (settings_.layers.size() != own || own == 0) {
     fail(ErrorCode::kInvalidArgument,
          "the cache setting is for {} attention layers, and this model has {}; tune this model",
-         settings_.layers.size(), layers);
+         settings_.layers.size(), own);
   }
-  for (std::size_t layer = 0; layer < layers; ++layer) {
-    check_fit(settings_.layers[layer].keys, shape_.kv_layers[layer].head_size);
-    check_fit(settings_.layers[layer].values, shape_.kv_layers[layer].head_size);
+  for (std::size_t layer = 0; layer < shape_.kv_layers.size(); ++layer) {
+    if (layer < own && shape_.kv_layers[layer].window > 0 && settings_.window_types) {
+      settings_.layers[layer] = *settings_.window_types;
+    }
+    check_fit(asked_types(layer).keys, shape_.kv_layers[layer].head_size);
+    check_fit(asked_types(layer).values, shape_.kv_layers[layer].head_size);
   }
-  const CacheType usual = uses(settings_, CacheFamily::kKvarn) ? CacheType::kF16 : CacheType::kBf16;
-  const CacheType tail_type = settings_.tail_type.value_or(usual);
+  const CacheType tail_type = settings_.tail_type.value_or(CacheType::kF16);
   if (tail_type != CacheType::kF16 && tail_type != CacheType::kBf16) {
     fail(ErrorCode::kInvalidArgument, "the tail cannot be of type {}; use f16 or bf16",
          describe(tail_type).name);
   }
-  settings_.tail_type = tail_type;
 }
 
-void CacheLayout::resolve_tail(std::size_t context) {
-  const bool kvarn = uses(settings_, CacheFamily::kKvarn);
-  if (!kvarn && !uses(settings_, CacheFamily::kBlock)) {
+LayerTypes CacheLayout::asked_types(std::size_t layer) const {
+  return shape_.kv_layers[layer].drafts ? settings_.draft_types : settings_.layers[layer];
+}
+
+void CacheLayout::form_groups() {
+  std::map<std::pair<bool, std::size_t>, std::vector<std::size_t>> members;
+  for (std::size_t layer = 0; layer < shape_.kv_layers.size(); ++layer) {
+    members[{shape_.kv_layers[layer].drafts, shape_.kv_layers[layer].window}].push_back(layer);
+  }
+  if (shape_.own_layers().empty()) {
+    members.try_emplace({false, 0});
+  }
+  for (auto& [key, layers] : members) {
+    const std::size_t index = groups_.size();
+    groups_.push_back(
+        {.index = index, .window = key.second, .drafts = key.first, .layers = std::move(layers)});
+  }
+}
+
+void CacheLayout::resolve_tail(PageGroup& group, std::size_t context) const {
+  const auto uses = [&](CacheFamily family) {
+    return std::ranges::any_of(group.layers, [&](std::size_t layer) {
+      const LayerTypes types = asked_types(layer);
+      return describe(types.keys).family == family || describe(types.values).family == family;
+    });
+  };
+  const bool kvarn = uses(CacheFamily::kKvarn);
+  const bool slides = group.window > 0;
+  group.tail_type = settings_.tail_type.value_or(kvarn ? CacheType::kF16 : CacheType::kBf16);
+  if (!group.drafts) {
+    group.requested_tail = slides ? settings_.window_tail_tokens.value_or(settings_.tail_tokens)
+                                  : settings_.tail_tokens;
+  }
+  if (!kvarn && !uses(CacheFamily::kBlock)) {
     return;
   }
-  const std::size_t wanted = settings_.tail_tokens;
-  effective_tail_ =
-      std::min(context, kvarn ? round_up(std::max(wanted, kPageTokens), kPageTokens) : wanted);
-  tail_covers_context_ = effective_tail_ == context;
-  if (!tail_covers_context_) {
-    tail_ = effective_tail_;
-    has_sink_ = kvarn || settings_.sink;
-    seals_pages_ = kvarn;
+  const std::size_t reach = slides ? std::min(context, group.window) : context;
+  const std::size_t wanted = group.requested_tail;
+  group.effective_tail =
+      std::min(reach, kvarn ? round_up(std::max(wanted, kPageTokens), kPageTokens) : wanted);
+  group.is_plain = group.effective_tail == reach;
+  if (!group.is_plain) {
+    group.has_sink = !slides && (kvarn || (settings_.sink && !group.drafts));
+    group.seals_pages = kvarn;
   }
 }
 
-CacheLayout::PagePlaces CacheLayout::place_layers(bool in_tail_type) const {
-  PagePlaces page;
-  for (std::size_t layer = 0; layer < shape_.kv_layers.size(); ++layer) {
-    const std::size_t heads = shape_.kv_layers[layer].heads;
-    const std::size_t head_size = shape_.kv_layers[layer].head_size;
-    const LayerTypes types = in_tail_type ? LayerTypes{*settings_.tail_type, *settings_.tail_type}
-                                          : settings_.layers[layer];
-    const std::size_t key_bytes = Tile{types.keys, Side::kKeys, head_size}.bytes();
-    const std::size_t head_bytes = key_bytes + Tile{types.values, Side::kValues, head_size}.bytes();
-    page.layers.push_back({types, page.bytes, key_bytes, head_bytes});
-    page.key_bytes += heads * key_bytes;
-    page.bytes += heads * head_bytes;
+void CacheLayout::place_layers(PageGroup& group) {
+  const LayerTypes exact{group.tail_type, group.tail_type};
+  for (const std::size_t index : group.layers) {
+    const KvShape& shape = shape_.kv_layers[index];
+    const auto append = [&](LayerTypes types, std::size_t& page_bytes) {
+      const std::size_t keys = Tile{types.keys, Side::kKeys, shape.head_size}.bytes();
+      const std::size_t head = keys + Tile{types.values, Side::kValues, shape.head_size}.bytes();
+      return Place{types, std::exchange(page_bytes, page_bytes + shape.heads * head), keys, head};
+    };
+    Layer& layer = layers_[index];
+    layer.group = group.index;
+    layer.record = append(group.is_plain ? exact : asked_types(index), group.record_bytes);
+    group.record_key_bytes += shape.heads * layer.record.key_bytes;
+    if (group.tail() > 0 || group.has_sink) {
+      layer.exact = append(exact, group.exact_bytes);
+    }
   }
-  return page;
 }
 
-std::size_t CacheLayout::first_exact(std::size_t page, std::size_t position) const {
-  if (has_sink_ && page == 0) {
-    return 0;
-  }
-  const std::size_t start = page * kPageTokens;
-  const std::size_t oldest = position + 1 - std::min(position + 1, tail_);
-  return tail_ == 0 ? kPageTokens : std::clamp(oldest, start, start + kPageTokens) - start;
+std::span<const PageGroup> CacheLayout::own_groups() const {
+  return {groups_.begin(), std::ranges::find_if(groups_, &PageGroup::drafts)};
 }
 
-bool CacheLayout::writes(PageKind kind, std::size_t page, std::size_t length) const {
-  const bool is_sink = has_sink_ && page == 0;
-  if (kind == PageKind::kExact) {
-    return is_sink || tail_ > 0;
-  }
-  return !is_sink && (!seals_pages_ || length >= (page + 1) * kPageTokens);
+bool CacheLayout::can_be_cut_anywhere() const {
+  return recurrent_bytes_ == 0 && std::ranges::all_of(groups_, [](const PageGroup& group) {
+           return group.window == 0 && group.exact_bytes == 0;
+         });
 }
 
-bool CacheLayout::keeps(PageKind kind, std::size_t page, std::size_t length) const {
-  return kind == PageKind::kExact ? first_exact(page, length) < kPageTokens
-                                  : writes(kind, page, length);
+std::size_t CacheLayout::page_bytes(PageKind kind) const {
+  return kind.is_exact() ? groups_[kind.group].exact_bytes : groups_[kind.group].record_bytes;
+}
+
+std::size_t CacheLayout::record_bytes() const {
+  std::size_t bytes = 0;
+  for (const PageGroup& group : own_groups()) {
+    bytes += group.record_bytes;
+  }
+  return bytes;
 }
 
 CacheBytes CacheLayout::components(std::size_t tokens) const {
-  if (tokens == 0) {
-    return {};
+  CacheBytes bytes{.recurrent = tokens > 0 ? recurrent_bytes_ : 0};
+  for (const PageGroup& group : groups_) {
+    bytes += group.components(tokens);
   }
-  const std::size_t pages = divide_up(tokens, kPageTokens);
-  const std::size_t sink = has_sink_ ? 1 : 0;
-  const std::size_t records = std::max(seals_pages_ ? tokens / kPageTokens : pages, sink) - sink;
-  const std::size_t behind_tail = (tokens + 1 - std::min(tokens + 1, tail_)) / kPageTokens;
-  const std::size_t tail_pages = tail_ == 0 ? 0 : pages - std::max(behind_tail, sink);
-  const PagePlaces& record = pages_[index_of(PageKind::kRecord)];
-  return {records * record.key_bytes, records * (record.bytes - record.key_bytes),
-          sink * page_bytes(PageKind::kExact), tail_pages * page_bytes(PageKind::kExact),
-          recurrent_bytes_};
+  return bytes;
+}
+
+std::size_t CacheLayout::window_bytes(std::size_t tokens) const {
+  std::size_t bytes = 0;
+  for (const PageGroup& group : groups_) {
+    bytes += group.window > 0 ? group.components(tokens).total() : 0;
+  }
+  return bytes;
 }
 
 std::size_t CacheLayout::peak_bytes(std::size_t tokens, std::size_t step_rows) const {
-  CacheBytes bytes = components(tokens);
-  if (tail_ > 0 && tokens > 0) {
-    // A step's rows and the first one's tail are exact together, wherever they fall in a page.
-    const std::size_t window = divide_up(tail_ + step_rows - 2, kPageTokens) + 1;
-    const std::size_t pages = divide_up(tokens, kPageTokens) - (has_sink_ ? 1 : 0);
-    bytes.tail = std::min(window, pages) * page_bytes(PageKind::kExact);
+  std::size_t bytes = tokens > 0 ? recurrent_bytes_ : 0;
+  for (const PageGroup& group : groups_) {
+    bytes += group.peak_bytes(tokens, step_rows);
   }
-  return bytes.total();
+  return bytes;
 }
 
 HeadPage CacheLayout::head(PageKind kind, std::byte* page, std::size_t layer,
                            std::size_t head) const {
-  const LayerPlace& place = pages_[index_of(kind)].layers[layer];
+  const Place& place = kind.is_exact() ? layers_[layer].exact : layers_[layer].record;
   const std::size_t head_size = shape_.kv_layers[layer].head_size;
   std::byte* keys = page + place.offset + head * place.head_bytes;
   return {{place.types.keys, Side::kKeys, head_size, keys},
@@ -154,7 +188,7 @@ HeadPage CacheLayout::head(PageKind kind, std::byte* page, std::size_t layer,
 }
 
 std::size_t CacheLayout::rotation(std::size_t layer, Side side) const {
-  const LayerTypes types = pages_[index_of(PageKind::kRecord)].layers[layer].types;
+  const LayerTypes types = record_types(layer);
   const CacheFamily family = describe(side == Side::kKeys ? types.keys : types.values).family;
   const std::size_t head_size = shape_.kv_layers[layer].head_size;
   if (family == CacheFamily::kFloat || head_size % 64 != 0) {
@@ -170,7 +204,7 @@ float* CacheLayout::recurrent(std::byte* state, std::size_t layer) const {
 
 void CacheLayout::copy_tokens(PageKind kind, std::byte* from, std::byte* to,
                               std::size_t tokens) const {
-  for (std::size_t layer = 0; layer < shape_.kv_layers.size(); ++layer) {
+  for (const std::size_t layer : groups_[kind.group].layers) {
     for (std::size_t index = 0; index < shape_.kv_layers[layer].heads; ++index) {
       const HeadPage source = head(kind, from, layer, index);
       const HeadPage target = head(kind, to, layer, index);

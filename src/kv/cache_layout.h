@@ -1,12 +1,13 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <limits>
+#include <span>
 #include <vector>
 
 #include "base/arithmetic.h"
 #include "kv/cache_settings.h"
+#include "kv/page_group.h"
 #include "kv/tile.h"
 
 namespace cairn {
@@ -23,26 +24,13 @@ struct KvShape {
 struct StateShape {
   std::vector<KvShape> kv_layers;
   std::vector<std::size_t> recurrent_floats;
+
+  // The first of kv_layers: those that are not a drafter's.
+  std::span<const KvShape> own_layers() const;
 };
 
-// A page holds kPageTokens tokens of every attention layer, in one of two forms. Records are in
-// the cache types; exact pages are in the tail type, and exist only for the sink and the tail.
-enum class PageKind { kRecord, kExact };
-inline constexpr std::array kPageKinds = {PageKind::kRecord, PageKind::kExact};
-
-// What one sequence holds, by component.
-struct CacheBytes {
-  std::size_t keys = 0;    // In records.
-  std::size_t values = 0;  // In records.
-  std::size_t sink = 0;
-  std::size_t tail = 0;
-  std::size_t recurrent = 0;
-
-  std::size_t total() const { return keys + values + sink + tail + recurrent; }
-};
-
-// The only home of the cache's byte sizes and of its visibility rule: a query at position p reads
-// key k exact if p - k < tail or k is in the sink, and otherwise from its record. Immutable.
+// Sorts the attention layers into page groups, and is the only home of the cache's byte sizes.
+// Immutable.
 class CacheLayout {
  public:
   static constexpr std::size_t kAnyContext = std::numeric_limits<std::size_t>::max();
@@ -54,32 +42,38 @@ class CacheLayout {
                        std::size_t context = kAnyContext);
 
   const StateShape& shape() const { return shape_; }
-  // What was asked for, with an entry for each layer and the tail type filled in.
+  // What was asked for, with an entry for each of the model's own layers, window_types applied.
   const CacheSettings& settings() const { return settings_; }
-  // The tail after rounding and capping. It is 0 when nothing is quantised.
-  std::size_t effective_tail() const { return effective_tail_; }
-  // When the tail covers the context, the cache is plain pages of the tail type.
-  bool tail_covers_context() const { return tail_covers_context_; }
-  bool has_sink() const { return has_sink_; }
-  // With KVarN a record is written when its page fills, and else row by row.
-  bool seals_pages() const { return seals_pages_; }
+  // At least one. The model's own come first, and among those the one with no window.
+  std::span<const PageGroup> groups() const { return groups_; }
+  std::span<const PageGroup> own_groups() const;
+  const PageGroup& group_of(std::size_t layer) const { return groups_[layers_[layer].group]; }
+  // Each group's records, then its exact pages.
+  auto kinds() const { return PageKind::first(2 * groups_.size()); }
+  // How a layer's records are stored.
+  LayerTypes record_types(std::size_t layer) const { return layers_[layer].record.types; }
 
-  // The first token of `page` that a query at `position` reads exact; kPageTokens for none.
-  std::size_t first_exact(std::size_t page, std::size_t position) const;
-  // Whether a step that ends at `length` writes this page, which holds one of its tokens.
-  bool writes(PageKind kind, std::size_t page, std::size_t length) const;
-  // Whether a sequence of `length` tokens still needs it.
-  bool keeps(PageKind kind, std::size_t page, std::size_t length) const;
+  // Whether a sequence of `length` tokens needs this page.
+  bool keeps(PageKind kind, std::size_t page, std::size_t length) const {
+    return groups_[kind.group].keeps(kind.form, page, length);
+  }
+  // Whether a state holds all its prefixes: it has no tail, sink, window or recurrent layer.
+  bool can_be_cut_anywhere() const;
 
-  std::size_t page_bytes(PageKind kind) const { return pages_[index_of(kind)].bytes; }
+  std::size_t page_bytes(PageKind kind) const;
+  // Of kPageTokens tokens, in all the model's own layers.
+  std::size_t record_bytes() const;
   std::size_t recurrent_bytes() const { return recurrent_bytes_; }
   // What one sequence of `tokens` tokens holds between steps when it shares nothing.
   CacheBytes components(std::size_t tokens) const;
   std::size_t sequence_bytes(std::size_t tokens) const { return components(tokens).total(); }
+  // The part of that in layers with a window.
+  std::size_t window_bytes(std::size_t tokens) const;
   // The most that it holds on its way there, in steps of up to `step_rows`. It never falls as
   // `tokens` grows.
   std::size_t peak_bytes(std::size_t tokens, std::size_t step_rows) const;
 
+  // `layer` is one of the group of `kind`.
   HeadPage head(PageKind kind, std::byte* page, std::size_t layer, std::size_t head) const;
   // The width of the Hadamard transforms that a layer's rows pass before they are stored in either
   // kind of page; 1 for none.
@@ -89,33 +83,29 @@ class CacheLayout {
   // Copies at least the first `tokens` tokens of a page.
   void copy_tokens(PageKind kind, std::byte* from, std::byte* to, std::size_t tokens) const;
 
-  static constexpr std::size_t index_of(PageKind kind) { return static_cast<std::size_t>(kind); }
-
  private:
-  struct LayerPlace {
+  struct Place {
     LayerTypes types;
-    std::size_t offset;
-    std::size_t key_bytes;  // Of one head, as is head_bytes.
-    std::size_t head_bytes;
+    std::size_t offset = 0;
+    std::size_t key_bytes = 0;  // Of one head, as is head_bytes.
+    std::size_t head_bytes = 0;
   };
-  struct PagePlaces {
-    std::vector<LayerPlace> layers;
-    std::size_t key_bytes = 0;
-    std::size_t bytes = 0;
+  struct Layer {
+    std::size_t group = 0;
+    Place record;
+    Place exact;
   };
 
   void check_settings();
-  void resolve_tail(std::size_t context);
-  PagePlaces place_layers(bool in_tail_type) const;
+  LayerTypes asked_types(std::size_t layer) const;
+  void form_groups();
+  void resolve_tail(PageGroup& group, std::size_t context) const;
+  void place_layers(PageGroup& group);
 
   StateShape shape_;
   CacheSettings settings_;
-  std::size_t effective_tail_ = 0;
-  std::size_t tail_ = 0;  // As the visibility rule takes it.
-  bool tail_covers_context_ = false;
-  bool has_sink_ = false;
-  bool seals_pages_ = false;
-  std::array<PagePlaces, 2> pages_;
+  std::vector<PageGroup> groups_;
+  std::vector<Layer> layers_;
   std::vector<std::size_t> recurrent_offsets_;
   std::size_t recurrent_bytes_ = 0;
 };

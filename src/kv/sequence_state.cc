@@ -13,8 +13,8 @@ SequenceState SequenceState::allocate(PagePool& pool, std::span<const Token> tok
   const std::size_t common_pages = common_length(tokens, relative.tokens()) / kPageTokens;
   SequenceState state;
   state.tokens_.assign(tokens.begin(), tokens.end());
-  for (const PageKind kind : kPageKinds) {
-    std::vector<PageRef>& pages = state.pages_[CacheLayout::index_of(kind)];
+  for (const PageKind kind : layout.kinds()) {
+    std::vector<PageRef>& pages = state.pages_.emplace_back();
     pages.resize(divide_up(tokens.size(), kPageTokens));
     for (std::size_t page = 0; page < pages.size(); ++page) {
       if (layout.keeps(kind, page, tokens.size())) {
@@ -43,24 +43,29 @@ const Buffer* SequenceState::ancestry() const {
   if (length() < kPageTokens) {
     return nullptr;
   }
-  const PageRef& record = pages(PageKind::kRecord).front();
-  return (record ? record : pages(PageKind::kExact).front()).get();
+  const PageRef& record = pages({0, PageForm::kRecord}).front();
+  return (record ? record : pages({0, PageForm::kExact}).front()).get();
 }
 
-std::size_t SequenceState::record_bytes_shared_with(const SequenceState& other) const {
-  const auto mine = pages(PageKind::kRecord);
-  const auto theirs = other.pages(PageKind::kRecord);
-  // States that share a full page share all those before it.
+std::size_t SequenceState::record_bytes_shared_with(const CacheLayout& layout,
+                                                    const SequenceState& other) const {
   const auto full =
       std::views::iota(std::size_t{0}, std::min(length(), other.length()) / kPageTokens);
-  const auto end = std::ranges::partition_point(
-      full, [&](std::size_t page) { return mine[page] == theirs[page]; });
-  const auto shared = static_cast<std::size_t>(end - full.begin());
-  if (shared == 0 || !mine[shared - 1]) {
-    return 0;
+  std::size_t bytes = 0;
+  for (const PageGroup& group : layout.groups()) {
+    if (group.window > 0) {
+      continue;
+    }
+    const auto mine = pages(group.records());
+    const auto theirs = other.pages(group.records());
+    // States that share a full page share all those before it.
+    const auto end = std::ranges::partition_point(
+        full, [&](std::size_t page) { return mine[page] == theirs[page]; });
+    const auto shared = static_cast<std::size_t>(end - full.begin());
+    // A sink has no record.
+    bytes += (shared > 0 && group.has_sink ? shared - 1 : shared) * group.record_bytes;
   }
-  // A sink has no record.
-  return (mine[0] ? shared : shared - 1) * mine[shared - 1]->size();
+  return bytes;
 }
 
 bool SequenceState::holds_prefix(const CacheLayout& layout, std::size_t length) const {
@@ -70,10 +75,12 @@ bool SequenceState::holds_prefix(const CacheLayout& layout, std::size_t length) 
   if (recurrent_ || length > this->length()) {
     return false;
   }
-  const auto exact = pages(PageKind::kExact);
-  for (std::size_t page = 0; page * kPageTokens < length; ++page) {
-    if (!exact[page] && layout.keeps(PageKind::kExact, page, length)) {
-      return false;
+  for (const PageKind kind : kinds()) {
+    const auto held = pages(kind);
+    for (std::size_t page = 0; page * kPageTokens < length; ++page) {
+      if (!held[page] && layout.keeps(kind, page, length)) {
+        return false;
+      }
     }
   }
   return true;
@@ -83,10 +90,10 @@ SequenceState SequenceState::prefix(const CacheLayout& layout, std::size_t lengt
   ensure(holds_prefix(layout, length), "a state is cut only where it holds the prefix");
   SequenceState state;
   state.tokens_.assign(tokens_.begin(), tokens_.begin() + static_cast<std::ptrdiff_t>(length));
-  for (const PageKind kind : kPageKinds) {
+  for (const PageKind kind : kinds()) {
+    std::vector<PageRef>& kept = state.pages_.emplace_back();
     for (std::size_t page = 0; page * kPageTokens < length; ++page) {
-      state.pages_[CacheLayout::index_of(kind)].push_back(
-          layout.keeps(kind, page, length) ? pages(kind)[page] : nullptr);
+      kept.push_back(layout.keeps(kind, page, length) ? pages(kind)[page] : nullptr);
     }
   }
   state.recurrent_ = length > 0 ? recurrent_ : nullptr;

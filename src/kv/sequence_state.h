@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -27,19 +26,22 @@ class SequenceState {
   // One for every kPageTokens tokens, null where the layout keeps none. What the last one holds
   // beyond length() is unspecified.
   std::span<const PageRef> pages(PageKind kind) const {
-    return pages_[CacheLayout::index_of(kind)];
+    return kind.index() < pages_.size() ? pages_[kind.index()] : std::span<const PageRef>();
   }
+  // Those of its layout, or none before it has met one.
+  auto kinds() const { return PageKind::first(pages_.size()); }
   // Null before the first token, and in models without recurrent layers.
   const PageRef& recurrent() const { return recurrent_; }
   // The memory that it holds, shared or not.
   std::size_t bytes() const;
-  // The same for states that share their first page, and null until that is full.
+  // The same for states that share their first page, and null until that is full. It is null
+  // too once the page has left the window, if every layer has one.
   const Buffer* ancestry() const;
   // The memory of the full records that both hold, which neither will copy or drop.
-  std::size_t record_bytes_shared_with(const SequenceState& other) const;
+  std::size_t record_bytes_shared_with(const CacheLayout& layout, const SequenceState& other) const;
 
   // Whether it still holds the state after its first `length` tokens. A recurrent state cannot be
-  // wound back, and a tail only as far as its exact pages reach.
+  // wound back, and a tail or a window only as far as its pages reach.
   bool holds_prefix(const CacheLayout& layout, std::size_t length) const;
   // That state, sharing this one's pages. Needs holds_prefix.
   SequenceState prefix(const CacheLayout& layout, std::size_t length) const;
@@ -48,7 +50,7 @@ class SequenceState {
   friend class Step;
 
   std::vector<Token> tokens_;
-  std::array<std::vector<PageRef>, 2> pages_;  // By PageKind.
+  std::vector<std::vector<PageRef>> pages_;  // By PageKind::index.
   PageRef recurrent_;
 };
 

@@ -40,9 +40,14 @@ Step::Stretch Step::Span::replay() const {
 }
 
 const PageRef& Step::Span::page_ref(PageKind kind, std::size_t index) const {
-  const std::size_t list = CacheLayout::index_of(kind);
+  static const PageRef kNone;
+  const std::vector<PageRef>& open = open_pages[kind.index()];
   const std::size_t first_open = first_position / kPageTokens;
-  return index < first_open ? state->pages_[list][index] : open_pages[list][index - first_open];
+  if (index >= first_open && !open.empty()) {
+    return open[index - first_open];
+  }
+  const auto held = state->pages(kind);
+  return index < held.size() ? held[index] : kNone;
 }
 
 std::byte* Step::Span::page(PageKind kind, std::size_t index) const {
@@ -87,6 +92,7 @@ std::size_t Step::extend(SequenceState& state, std::span<const Token> tokens, st
   // So that commit() cannot throw.
   const std::size_t length = state.length() + tokens.size();
   make_room(state.tokens_, length);
+  state.pages_.resize(layout().kinds().size());
   for (std::vector<PageRef>& pages : state.pages_) {
     make_room(pages, divide_up(length, kPageTokens));
   }
@@ -102,6 +108,7 @@ std::size_t Step::add_side(const SequenceState& state, std::span<const Token> to
                            std::span<const float> features, Logits logits) {
   Span span;
   span.state = &state;
+  span.is_side = true;
   span.features = features;
   wants_all_logits_ = true;
   return add_span(std::move(span), tokens, output_count(logits, tokens.size()));
@@ -125,8 +132,11 @@ std::size_t Step::add_span(Span span, std::span<const Token> tokens, std::size_t
   span.first_row = tokens_.size();
   span.rows = tokens.size();
   span.first_position = span.state->length();
-  for (const PageKind kind : kPageKinds) {
-    reserve_pages(kind, span);
+  span.open_pages.resize(layout().kinds().size());
+  for (const PageKind kind : layout().kinds()) {
+    if (!span.is_side || layout().groups()[kind.group].drafts) {
+      reserve_pages(kind, span);
+    }
   }
   reserve_recurrent(span);
 
@@ -154,10 +164,10 @@ SequenceState Step::checkpoint(const SequenceState& state, std::size_t length) {
   saved.tokens_.reserve(length);
   saved.tokens_.assign(state.tokens_.begin(), state.tokens_.end());
   saved.tokens_.insert(saved.tokens_.end(), added.begin(), added.end());
-  for (const PageKind kind : kPageKinds) {
+  for (const PageKind kind : layout().kinds()) {
+    std::vector<PageRef>& kept = saved.pages_.emplace_back();
     for (std::size_t page = 0; page * kPageTokens < length; ++page) {
-      saved.pages_[CacheLayout::index_of(kind)].push_back(
-          layout().keeps(kind, page, length) ? span->page_ref(kind, page) : nullptr);
+      kept.push_back(layout().keeps(kind, page, length) ? span->page_ref(kind, page) : nullptr);
     }
   }
   if (!span->stretches.empty()) {
@@ -180,11 +190,11 @@ PageRef Step::end_stretch_at(std::vector<Stretch>& stretches, std::size_t row) {
 }
 
 void Step::reserve_pages(PageKind kind, Span& span) {
-  const std::vector<PageRef>& held = span.state->pages_[CacheLayout::index_of(kind)];
+  const auto held = span.state->pages(kind);
   const std::size_t length = span.first_position + span.rows;
   for (std::size_t page = span.first_position / kPageTokens; page * kPageTokens < length; ++page) {
-    PageRef& open = span.open_pages[CacheLayout::index_of(kind)].emplace_back();
-    if (!layout().writes(kind, page, length)) {
+    PageRef& open = span.open_pages[kind.index()].emplace_back();
+    if (!layout().groups()[kind.group].writes(kind.form, page, length)) {
       continue;
     }
     const bool begun = page < held.size() && held[page];
@@ -217,9 +227,9 @@ void Step::reserve_recurrent(Span& span) {
 }
 
 void Step::commit_pages(PageKind kind, Span& span) const noexcept {
-  std::vector<PageRef>& pages = span.successor->pages_[CacheLayout::index_of(kind)];
+  std::vector<PageRef>& pages = span.successor->pages_[kind.index()];
   pages.resize(span.first_position / kPageTokens);
-  std::ranges::move(span.open_pages[CacheLayout::index_of(kind)], std::back_inserter(pages));
+  std::ranges::move(span.open_pages[kind.index()], std::back_inserter(pages));
   // This also discards a record that rejected drafts had filled. Its exact rows are still there.
   const std::size_t length = span.first_position + span.kept_rows();
   pages.resize(divide_up(length, kPageTokens));
@@ -238,7 +248,7 @@ void Step::commit() noexcept {
     SequenceState& state = *span.successor;
     const auto added = tokens().subspan(span.first_row, span.kept_rows());
     state.tokens_.insert(state.tokens_.end(), added.begin(), added.end());
-    for (const PageKind kind : kPageKinds) {
+    for (const PageKind kind : layout().kinds()) {
       commit_pages(kind, span);
     }
     if (!span.stretches.empty()) {

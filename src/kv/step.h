@@ -1,6 +1,5 @@
 #pragma once
 
-#include <array>
 #include <cstddef>
 #include <span>
 #include <vector>
@@ -36,12 +35,14 @@ class Step {
     std::size_t first_row = 0;
     std::size_t rows = 0;
     std::size_t first_position = 0;
-    // By PageKind, the pages from the one that holds first_position on. This step writes them.
-    std::array<std::vector<PageRef>, 2> open_pages;
+    // By PageKind::index, the pages from the one that holds first_position on. This step writes
+    // them. A side has none in the model's own groups, and only reads those.
+    std::vector<std::vector<PageRef>> open_pages;
     // Its rows, cut at its checkpoints, to run in order. Empty without recurrent layers.
     std::vector<Stretch> stretches;
-    std::size_t drafts = 0;           // Its last rows, which are a stretch of their own.
-    std::size_t accepted = 0;         // Of those.
+    std::size_t drafts = 0;    // Its last rows, which are a stretch of their own.
+    std::size_t accepted = 0;  // Of those.
+    bool is_side = false;
     std::span<const float> features;  // See add_side.
 
     std::size_t kept_rows() const { return rows - drafts + accepted; }

@@ -4,12 +4,16 @@ namespace cairn {
 namespace {
 
 std::size_t bookkeeping_bytes(const SequenceState& state) {
-  return 2 * state.tokens().size_bytes() + 2 * state.pages(PageKind::kRecord).size_bytes();
+  std::size_t bytes = 2 * state.tokens().size_bytes();
+  for (const PageKind kind : state.kinds()) {
+    bytes += state.pages(kind).size_bytes();
+  }
+  return bytes;
 }
 
 template <class Visit>
 void for_each_buffer(const SequenceState& state, const Visit& visit) {
-  for (const PageKind kind : kPageKinds) {
+  for (const PageKind kind : state.kinds()) {
     for (const PageRef& page : state.pages(kind)) {
       if (page) {
         visit(*page);

@@ -31,7 +31,7 @@ PrefixCache::PrefixCache(const CacheLayout& layout, std::size_t capacity_bytes,
     : layout_(&layout),
       capacity_bytes_(capacity_bytes),
       on_eviction_(std::move(on_eviction)),
-      retention_(most_boundaries) {}
+      retention_(layout, most_boundaries) {}
 
 // The longest first.
 std::vector<PrefixEntry*> PrefixCache::entries_along(const TokenTree::Match& match) const {
@@ -62,10 +62,9 @@ Lookup PrefixCache::find(const std::string& salt, std::span<const Token> tokens)
       found.source = node->holder->length == length ? CacheSource::kCheckpoint : CacheSource::kLive;
       break;
     }
-    // Without a tail or a recurrent state, any longer state would have served too.
-    const bool any_cut =
-        layout_->recurrent_bytes() == 0 && layout_->page_bytes(PageKind::kExact) == 0;
-    if (any_cut || (node->length == length && node->entry != nullptr && node->entry->evicted)) {
+    // If states can be cut anywhere, any longer one would have served too.
+    if (layout_->can_be_cut_anywhere() ||
+        (node->length == length && node->entry != nullptr && node->entry->evicted)) {
       found.evicted = std::max(found.evicted, length);
     }
   }

@@ -12,10 +12,12 @@ constexpr std::size_t kMostCandidates = 32;
 constexpr std::size_t kWorthThatOutlivesItsTurn = 8;
 constexpr std::uint64_t kRequestsUntilStale = 128;
 
-std::size_t bytes_beside_records(const SequenceState& state) {
+// A window's records count as the checkpoint's own, since later states have dropped them.
+std::size_t bytes_beside_records(const CacheLayout& layout, const SequenceState& state) {
   std::size_t bytes = state.bytes();
-  for (const PageRef& record : state.pages(PageKind::kRecord)) {
-    bytes -= record ? record->size() : 0;
+  for (const PageGroup& group : layout.groups()) {
+    const CacheBytes held = group.components(state.length());
+    bytes -= group.window == 0 ? held.keys + held.values : 0;
   }
   return bytes;
 }
@@ -58,7 +60,7 @@ Retention::Entries& Retention::list_of(StateRole role) {
 
 void Retention::leave_role(const PrefixEntry& entry) {
   if (entry.role == StateRole::kCheckpoint) {
-    checkpoint_bytes_ -= bytes_beside_records(entry.state);
+    checkpoint_bytes_ -= bytes_beside_records(*layout_, entry.state);
   }
 }
 
@@ -71,7 +73,7 @@ void Retention::enter_role(PrefixEntry& entry, StateRole role, Entries& from) {
   Entries& to = list_of(role);
   to.splice(role == StateRole::kHint ? to.begin() : to.end(), from, entry.place);
   if (role == StateRole::kCheckpoint) {
-    checkpoint_bytes_ += bytes_beside_records(entry.state);
+    checkpoint_bytes_ += bytes_beside_records(*layout_, entry.state);
   }
   if (boundaries_.size() > most_boundaries_) {
     const auto promoted = std::ranges::find_if(boundaries_, &PrefixEntry::promoted);

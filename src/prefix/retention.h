@@ -15,7 +15,9 @@ class Retention {
  public:
   using Entries = std::list<PrefixEntry>;
 
-  explicit Retention(std::size_t most_boundaries) : most_boundaries_(most_boundaries) {}
+  // `layout` must outlive it.
+  Retention(const CacheLayout& layout, std::size_t most_boundaries)
+      : layout_(&layout), most_boundaries_(most_boundaries) {}
 
   // Its clock counts requests.
   void tick() { ++now_; }
@@ -51,7 +53,7 @@ class Retention {
   std::size_t most_boundaries() const { return most_boundaries_; }
   std::size_t promotions() const { return promotions_; }
   std::size_t demotions() const { return demotions_; }
-  // What the checkpoints hold beside their records.
+  // What the checkpoints hold beside the records that later states share.
   std::size_t checkpoint_bytes() const { return checkpoint_bytes_; }
 
  private:
@@ -62,6 +64,7 @@ class Retention {
   bool is_stale(const PrefixEntry& entry) const;
   bool is_mostly_stale() const;
 
+  const CacheLayout* layout_;
   std::uint64_t now_ = 0;
   std::size_t most_boundaries_;
   Entries remembered_;

@@ -17,7 +17,7 @@ double relative_error(std::size_t rung) {
   return rung == kExactRung ? 0 : std::pow(0.25, kRungBits[rung]);
 }
 
-WidthSlots::WidthSlots(const StateShape& shape) : layers_(shape.kv_layers.size()) {
+WidthSlots::WidthSlots(const StateShape& shape) : layers_(shape.own_layers().size()) {
   for (const Side side : {Side::kKeys, Side::kValues}) {
     for (std::size_t layer = 0; layer < layers_; ++layer) {
       const std::size_t heads = shape.kv_layers[layer].heads;

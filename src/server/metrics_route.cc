@@ -112,16 +112,18 @@ void add_prefix_cache(const EngineStatus& status, Page& page) {
 
 // BeeLlama's tails can fall short. Here no sequence runs without its whole tail.
 void add_tails(const Service& service, Page& page) {
-  const std::size_t tail = service.engine.options().layout(service.program.state).effective_tail();
+  const CacheLayout layout = service.engine.options().layout(service.program.state);
   std::size_t tokens = 0;
   std::size_t groups = 0;
   for (const SlotStatus& slot : service.engine.slots()) {
-    tokens += std::min(tail, slot.tokens);
-    groups += tail > 0 && slot.tokens > 0 ? 1 : 0;
+    for (const PageGroup& group : layout.own_groups()) {
+      tokens += std::min(group.effective_tail, slot.tokens);
+      groups += group.effective_tail > 0 && slot.tokens > 0 ? 1 : 0;
+    }
   }
   page.gauge("llamacpp:kv_tail_requested_tokens", tokens, "Tokens in the slots' exact tails.");
   page.gauge("llamacpp:kv_tail_exact_tokens", tokens, "The same: a tail is always whole.");
-  page.gauge("llamacpp:kv_tail_complete_groups", groups, "Slots with an exact tail.");
+  page.gauge("llamacpp:kv_tail_complete_groups", groups, "The slots' groups with an exact tail.");
   for (const char* name : {"llamacpp:kv_tail_partial_groups", "llamacpp:kv_tail_none_groups",
                            "llamacpp:kv_tail_degraded_sequences"}) {
     page.gauge(name, 0, "Always 0: a tail is always whole.");

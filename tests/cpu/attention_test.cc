@@ -52,13 +52,15 @@ class AttentionRun {
                            .kv = {1, size},
                            .query_norm = {},
                            .key_norm = {},
-                           .scale = 2 / std::sqrt(static_cast<float>(size))};
+                           .scale = 2 / std::sqrt(static_cast<float>(size)),
+                           .value_norm = {}};
     Program program;
     program.widths = {kHeads * size, size, size, kHeads * size};
     program.ropes.emplace_back();
     program.state = pool_.layout().shape();
     program.ops.emplace_back(op);
-    Workspace space(program, kernels, 1);
+    ThreadPool threads(1);
+    Workspace space(program, kernels, threads);
     std::mt19937 random(1);
     std::normal_distribution<float> normal;
     space.reserve(kTokens, kTokens);
@@ -73,6 +75,7 @@ class AttentionRun {
         inputs_[index].emplace_back(row, row + space.width({index}));
       }
     }
+    space.rows = kTokens;
     step_.add(state_, std::vector<Token>(kTokens), Logits::kNone);
     AttentionRunner runner(program, space);
     runner.begin(step_);
@@ -80,9 +83,9 @@ class AttentionRun {
     for (std::size_t token = 0; token < kTokens; ++token) {
       outputs_.emplace_back(space.row({3}, token), space.row({3}, token) + size);
     }
-    for (const PageKind kind : kPageKinds) {
+    for (const PageKind kind : pool_.layout().kinds()) {
       for (std::size_t token = 0; token < kTokens; ++token) {
-        decoded_[CacheLayout::index_of(kind)].push_back(
+        decoded_[kind.index()].push_back(
             {decode(kind, Side::kKeys, token), decode(kind, Side::kValues, token)});
       }
     }

@@ -136,7 +136,7 @@ class RandomOperations {
   // Pages come back from the pool as they were left, here with NaN in every float type.
   void spoil_spare_pages() {
     std::vector<PageRef> pages;
-    for (const PageKind kind : kPageKinds) {
+    for (const PageKind kind : pool_.layout().kinds()) {
       for (int count = 0; count < 8 && pool_.layout().page_bytes(kind) > 0; ++count) {
         const PageRef& page = pages.emplace_back(pool_.take_page(kind));
         std::memset(page->data(), 0xff, page->size());

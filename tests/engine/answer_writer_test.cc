@@ -287,8 +287,7 @@ TEST_P(AnswerWriterTest, NothingIsGuardedWithoutTheTemplatesTagsOrWhenTheGuardIs
 INSTANTIATE_TEST_SUITE_P(Tags, AnswerWriterTest, testing::Bool());
 
 TEST_F(SchedulerTest, AParkedJobKeepsItsBudgetAndItsPlaceInAForcedClose) {
-  start({.context = 2 * kPageTokens,
-         .cache_bytes = 2 * CacheLayout(program.state).page_bytes(PageKind::kRecord)});
+  start({.context = 2 * kPageTokens, .cache_bytes = 2 * CacheLayout(program.state).record_bytes()});
   const Generation older = submit(std::string(kPageTokens - 3, 'a'), 6);
   Request request;
   request.prompt = {'k'};

@@ -18,7 +18,7 @@ TEST(ContextThatFits, CountsWholePagesAndTheRecurrentState) {
   EXPECT_EQ(fitting(two_pages, 1000), 2 * kPageTokens);
   EXPECT_EQ(fitting(two_pages - 1, 1000), kPageTokens);
   EXPECT_EQ(fitting(two_pages, 200), 200);
-  EXPECT_EQ(fitting(layout.page_bytes(PageKind::kRecord), 1000), 0);
+  EXPECT_EQ(fitting(layout.record_bytes(), 1000), 0);
 }
 
 TEST(ContextThatFits, CountsNoRecordsWhereTheTailCoversTheContext) {

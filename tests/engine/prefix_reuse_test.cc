@@ -172,7 +172,7 @@ TEST_F(PrefixReuseTest, ACancelledRequestLeavesItsProgressToTheNext) {
 
 TEST_F(PrefixReuseTest, RequestsThatShareRecordsRunTogetherInLittleMemory) {
   program.state = {{{8, 128}}, {}};
-  const std::size_t page = CacheLayout(program.state).page_bytes(PageKind::kRecord);
+  const std::size_t page = CacheLayout(program.state).record_bytes();
   start({.context = 2048, .cache_bytes = 16 * page});
   const std::string shared(10 * kPageTokens, 's');
   ask(shared + "a");
@@ -199,7 +199,7 @@ TEST_F(PrefixReuseTest, ARequestWaitsForMemoryThatASlotFileHolds) {
 
 TEST_F(PrefixReuseTest, RequestsTakeTurnsWhenThereIsLessMemoryThanTheBudget) {
   program.state = {{{8, 128}}, {}};
-  const std::size_t page = CacheLayout(program.state).page_bytes(PageKind::kRecord);
+  const std::size_t page = CacheLayout(program.state).record_bytes();
   start({.context = 512, .cache_bytes = 4 * page});
   const SequenceState held = scheduler->tiers().allocate(std::vector<Token>(2 * kPageTokens), {});
   const std::array both = {submit(text("a"), 50), submit(text("b"), 50)};

@@ -45,8 +45,7 @@ TEST_F(SchedulerTest, ACancelledRequestTakesNoFurtherStep) {
 }
 
 TEST_F(SchedulerTest, TheYoungestRequestIsParkedWhenTheCacheIsFull) {
-  start({.context = 2 * kPageTokens,
-         .cache_bytes = 2 * CacheLayout(program.state).page_bytes(PageKind::kRecord)});
+  start({.context = 2 * kPageTokens, .cache_bytes = 2 * CacheLayout(program.state).record_bytes()});
   Generation older = submit(std::string(kPageTokens - 1, 'a'), 3);
   Generation younger = submit("k", 4);
   run_until_idle();

@@ -51,7 +51,7 @@ TEST(CacheLayout, Kvarn4AtDepth8192IsUnderAThirdOfF16) {
 
 TEST(CacheLayout, RoundsAndCapsTheTail) {
   const auto effective = [](CacheType type, std::size_t tail) {
-    return layout_of({{{type, type}}, tail}, 128, 1000).effective_tail();
+    return layout_of({{{type, type}}, tail}, 128, 1000).groups()[0].effective_tail;
   };
   EXPECT_EQ(effective(kKvarn4, 0), 128);
   EXPECT_EQ(effective(kKvarn4, 129), 256);
@@ -60,8 +60,8 @@ TEST(CacheLayout, RoundsAndCapsTheTail) {
   EXPECT_EQ(effective(kQ40, 129), 129);
   EXPECT_EQ(effective(kQ40, 5000), 1000);
   EXPECT_EQ(effective(kF16, 129), 0);
-  EXPECT_EQ(layout_of({{{kKvarn4, kKvarn4}}}).settings().tail_type, kF16);
-  EXPECT_EQ(layout_of({{{kQ40, kQ40}}, 64}).settings().tail_type, kBf16);
+  EXPECT_EQ(layout_of({{{kKvarn4, kKvarn4}}}).groups()[0].tail_type, kF16);
+  EXPECT_EQ(layout_of({{{kQ40, kQ40}}, 64}).groups()[0].tail_type, kBf16);
 }
 
 TEST(CacheLayout, ATailThatCoversTheContextIsAPlain16BitCache) {

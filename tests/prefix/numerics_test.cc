@@ -44,7 +44,7 @@ std::string saved_bytes(Backend& backend, const CacheSettings& cache, int litter
                         std::size_t length = 150) {
   PagePool pool(CacheLayout(backend.program().state, cache));
   std::vector<PageRef> spares = {pool.take_recurrent()};
-  for (const PageKind kind : kPageKinds) {
+  for (const PageKind kind : pool.layout().kinds()) {
     for (int count = 0; count < 4 && pool.layout().page_bytes(kind) > 0; ++count) {
       spares.push_back(pool.take_page(kind));
     }

@@ -213,7 +213,7 @@ TEST(PrefixCacheBytes, CountSharedPagesOnce) {
   }
   PrefixCounters counters;
   cache.count(counters);
-  EXPECT_EQ(pool.used_bytes(), 9 * pool.layout().page_bytes(PageKind::kRecord));
+  EXPECT_EQ(pool.used_bytes(), 9 * pool.layout().record_bytes());
   EXPECT_NEAR(counters.bytes, pool.used_bytes(), 20000);
 }
 

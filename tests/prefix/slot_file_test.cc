@@ -58,7 +58,7 @@ class SlotFileTest : public testing::Test {
 TEST_F(SlotFileTest, HoldsSharedPagesOnce) {
   const std::size_t bytes = save(sample());
   EXPECT_EQ(bytes, fs::file_size(path_));
-  EXPECT_LT(bytes, 3 * pool_.layout().page_bytes(PageKind::kRecord));
+  EXPECT_LT(bytes, 3 * pool_.layout().record_bytes());
   EXPECT_EQ(static_cast<int>(fs::status(path_).permissions()), 0600);
   const LoadedSlot loaded = load();
   expect_sample(loaded, 2);
@@ -91,7 +91,7 @@ TEST_F(SlotFileTest, YieldsWhatComesBeforeAnyDamage) {
   const std::size_t size = save(sample());
   const std::string sound = read_whole(path_);
   const std::size_t tokens_end = 48 + 8 + 4 + 8 + 140 * 4 + 32;
-  const std::size_t last_start = size - (pool_.layout().page_bytes(PageKind::kRecord) + 48 + 32);
+  const std::size_t last_start = size - (pool_.layout().record_bytes() + 48 + 32);
   for (std::size_t byte = 0; byte < size; byte += byte < 800 || size - byte < 200 ? 3 : 397) {
     for (const bool truncated : {false, true}) {
       SCOPED_TRACE(byte);

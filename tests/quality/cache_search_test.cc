@@ -41,9 +41,9 @@ struct SyntheticModel {
 
   double bits_per_value(const Trial& trial) const {
     const CacheLayout layout(shape, {.layers = trial.layers});
-    EXPECT_EQ(trial.page_bytes, layout.page_bytes(PageKind::kRecord));
+    EXPECT_EQ(trial.page_bytes, layout.record_bytes());
     return 16.0 * static_cast<double>(trial.page_bytes) /
-           static_cast<double>(CacheLayout(shape).page_bytes(PageKind::kRecord));
+           static_cast<double>(CacheLayout(shape).record_bytes());
   }
 };
 
@@ -126,7 +126,7 @@ TEST(CacheSearch, UnderNoiseItKeepsItsBudgetAndChoosesTheSmallestThatPassed) {
     const std::size_t budget = 1 + round % 30;
     const double limit = kLimit * spread(random);
     std::size_t runs = 0;
-    std::size_t smallest = CacheLayout(model.shape).page_bytes(PageKind::kRecord);
+    std::size_t smallest = CacheLayout(model.shape).record_bytes();
     const SearchResult result = search_cache(model.shape, limit, budget, [&](const Trial& trial) {
       ++runs;
       const double measured = model.divergence(trial.layers) * std::pow(spread(random), 0.3);

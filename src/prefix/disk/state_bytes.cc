@@ -60,7 +60,7 @@ void clear_beyond(const Tile& tile, std::size_t tokens) {
 
 std::vector<HeldPage> held_pages(const SequenceState& state) {
   std::vector<HeldPage> held;
-  for (const PageKind kind : kPageKinds) {
+  for (const PageKind kind : state.kinds()) {
     const auto pages = state.pages(kind);
     for (std::size_t index = 0; index < pages.size(); ++index) {
       if (pages[index]) {
@@ -76,7 +76,7 @@ std::string clean_copy(const CacheLayout& layout, const HeldPage& page) {
   std::string copy(page.memory->as<char>(), page.memory->size());
   auto* bytes = reinterpret_cast<std::byte*>(copy.data());
   const std::vector<KvShape>& layers = layout.shape().kv_layers;
-  for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+  for (const std::size_t layer : layout.groups()[page.kind.group].layers) {
     for (std::size_t index = 0; index < layers[layer].heads; ++index) {
       const HeadPage head = layout.head(page.kind, bytes, layer, index);
       clear_beyond(head.keys, page.tokens);

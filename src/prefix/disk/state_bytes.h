@@ -14,7 +14,7 @@ namespace cairn {
 
 // One page of a state, which must outlive it.
 struct HeldPage {
-  PageKind kind = PageKind::kRecord;
+  PageKind kind;
   std::size_t index = 0;
   std::size_t tokens = 0;
   const Buffer* memory = nullptr;
@@ -22,7 +22,7 @@ struct HeldPage {
   bool is_full() const { return tokens == kPageTokens; }
 };
 
-// Its records and then its exact pages, each ascending.
+// Group by group, its records and then its exact pages, each ascending.
 std::vector<HeldPage> held_pages(const SequenceState& state);
 
 // A copy with zeros beyond the page's tokens and in its padding.

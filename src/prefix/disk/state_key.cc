@@ -98,17 +98,20 @@ std::string file_digest(const MappedFile& file, const fs::path& memory) {
 
 // What the settings come to, so that two ways to ask for one layout share their states.
 void add_layout(FieldDigest& key, const CacheLayout& layout) {
-  const CacheSettings& settings = layout.settings();
-  const std::string_view tail_type = describe(*settings.tail_type).name;
-  const bool plain = layout.tail_covers_context();
-  for (std::size_t layer = 0; layer < layout.shape().kv_layers.size(); ++layer) {
-    key.add(plain ? tail_type : describe(settings.layers[layer].keys).name);
-    key.add(plain ? tail_type : describe(settings.layers[layer].values).name);
+  for (const PageGroup& group : layout.groups()) {
+    for (const std::size_t layer : group.layers) {
+      const LayerTypes types = layout.record_types(layer);
+      key.add(describe(types.keys).name).add(describe(types.values).name);
+    }
+    key.add(group.tail()).add(group.has_sink);
+    key.add(group.exact_bytes > 0 ? describe(group.tail_type).name : "");
+    key.add(group.seals_pages ? static_cast<std::size_t>(layout.settings().encoder) : 0);
+    key.add(group.record_bytes);
+    if (group.window > 0 || group.drafts) {
+      key.add(group.window).add(group.drafts).add(bytes_of<std::size_t>(group.layers));
+    }
   }
-  key.add(plain ? 0 : layout.effective_tail()).add(layout.has_sink());
-  key.add(layout.page_bytes(PageKind::kExact) > 0 ? tail_type : "");
-  key.add(layout.seals_pages() ? static_cast<std::size_t>(settings.encoder) : 0);
-  key.add(layout.page_bytes(PageKind::kRecord)).add(layout.recurrent_bytes());
+  key.add(layout.recurrent_bytes());
 }
 
 }  // namespace

@@ -65,7 +65,7 @@ std::string StateNames::state(std::size_t length) const {
 }
 
 std::string StateNames::page(const HeldPage& page) const {
-  return FieldDigest().add(links_[page.index + 1]).add(CacheLayout::index_of(page.kind)).finish();
+  return FieldDigest().add(links_[page.index + 1]).add(page.kind.index()).finish();
 }
 
 std::string page_file_name(std::string_view identity) {
