@@ -27,14 +27,15 @@ void expect_the_reference_logits(const ModelRecipe& recipe) {
 }
 
 TEST(CpuBackend, MatchesTheReferenceOnEachArchitecture) {
-  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen35"}) {
+  for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe",
+                                   "gemma3", "gemma4", "gemma4-moe"}) {
     SCOPED_TRACE(architecture);
     expect_the_reference_logits(tiny_recipe(architecture));
   }
 }
 
 TEST(CpuBackend, MatchesTheReferenceWhenNoSizeIsAWholeVector) {
-  for (const char* architecture : {"llama", "qwen35"}) {
+  for (const char* architecture : {"llama", "qwen35", "gemma4-moe"}) {
     SCOPED_TRACE(architecture);
     ModelRecipe recipe = tiny_recipe(architecture);
     recipe.width = 51;
@@ -44,6 +45,13 @@ TEST(CpuBackend, MatchesTheReferenceWhenNoSizeIsAWholeVector) {
     recipe.head_size = 42;
     recipe.rope_dims = 38;
     recipe.delta_head_size = 43;
+    recipe.expert_width = 71;
+    recipe.window_kv_heads = 1;
+    recipe.window_head_size = 22;
+    if (recipe.is_gemma()) {
+      recipe.rope_dims = 0;
+      recipe.layer_embedding = 13;
+    }
     expect_the_reference_logits(recipe);
   }
 }

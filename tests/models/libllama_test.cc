@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <iostream>
 #include <string>
 
@@ -10,8 +11,10 @@
 namespace cairn {
 namespace {
 
-// Crosses a page edge.
-constexpr std::size_t kTokens = 150;
+// They cross a page edge, and go well beyond a window.
+std::vector<Token> tokens_for(const ModelRecipe& recipe) {
+  return random_tokens(150 + recipe.window, recipe.vocabulary_size);
+}
 
 double divergence_in_f16(ModelRecipe recipe, const RopeOverrides& rope = {},
                          const ModelRecipe* same_for_libllama = nullptr) {
@@ -20,7 +23,7 @@ double divergence_in_f16(ModelRecipe recipe, const RopeOverrides& rope = {},
   recipe.weight_type = theirs.weight_type = GGML_TYPE_F16;
   write_generated_model(recipe, folder.path() / "ours.gguf");
   write_generated_model(theirs, folder.path() / "theirs.gguf");
-  const auto tokens = random_tokens(kTokens, recipe.vocabulary_size);
+  const auto tokens = tokens_for(recipe);
   const double divergence =
       mean_divergence(libllama_logits(folder.path() / "theirs.gguf", tokens),
                       cairn_logits(folder.path() / "ours.gguf", tokens, {}, rope));
@@ -45,16 +48,48 @@ TEST_P(EachArchitecture, RoundsQuantisedProductsAsWellAsLibllama) {
     }
     const TemporaryFolder folder;
     write_generated_model(recipe, folder.path() / "model.gguf");
-    const Distances distances = distances_from_f32(folder.path() / "model.gguf",
-                                                   random_tokens(kTokens, recipe.vocabulary_size));
+    const Distances distances =
+        distances_from_f32(folder.path() / "model.gguf", tokens_for(recipe));
     std::cout << tag << " distance ratio " << distances.cairn / distances.libllama << "\n";
     EXPECT_LT(distances.cairn, 1.2 * distances.libllama) << tag;
   }
 }
 
 INSTANTIATE_TEST_SUITE_P(Models, EachArchitecture,
-                         testing::Values("llama", "qwen2", "qwen3", "qwen35"),
-                         [](const auto& test) { return test.param; });
+                         testing::Values("llama", "qwen2", "qwen3", "qwen35", "qwen3moe",
+                                         "qwen35moe", "gemma3", "gemma4", "gemma4-moe"),
+                         [](const auto& test) {
+                           std::string name = test.param;
+                           std::ranges::replace(name, '-', '_');
+                           return name;
+                         });
+
+TEST(FusedTensors, MatchLibllama) {
+  ModelRecipe recipe = tiny_recipe("qwen3moe");
+  recipe.fused_attention = true;
+  EXPECT_LT(divergence_in_f16(recipe), 1e-4);
+  recipe = tiny_recipe("qwen35moe");
+  recipe.fused_experts = true;
+  EXPECT_LT(divergence_in_f16(recipe), 1e-4);
+}
+
+TEST(Gemma3, MatchesLibllamaWithoutAWindow) {
+  ModelRecipe recipe = tiny_recipe("gemma3");
+  recipe.window = 0;
+  recipe.soft_cap = 4;
+  EXPECT_LT(divergence_in_f16(recipe), 1e-4);
+}
+
+TEST(Gemma3, ScalesScoresAsLibllamaDoesAtTheDepthOfThe27BModel) {
+  ModelRecipe recipe = tiny_recipe("gemma3");
+  recipe.layers = 62;
+  recipe.width = 64;
+  recipe.ffn_width = 32;
+  recipe.heads = 1;
+  recipe.kv_heads = 1;
+  recipe.head_size = 16;
+  EXPECT_LT(divergence_in_f16(recipe), 1e-4);
+}
 
 TEST(Llama, MatchesLibllamaWithEachRopeScaling) {
   for (const char* scaling : {"linear", "yarn", "llama3"}) {

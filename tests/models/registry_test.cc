@@ -52,7 +52,7 @@ TEST(LoadProgram, NamesAnUnknownArchitectureAndTheKnownOnes) {
   EXPECT_THAT(
       error_after("llama", [](Metadata& metadata,
                               auto&) { metadata.set_text("general.architecture", "rnn"); }),
-      HasSubstr("unknown architecture \"rnn\"; use a model of llama, qwen2, qwen3, qwen35"));
+      HasSubstr("unknown architecture \"rnn\"; use a model of gemma3, gemma4, llama, qwen2"));
 }
 
 TEST(LoadProgram, RefusesSettingsThatDisagreeWithTheTensors) {
@@ -65,6 +65,50 @@ TEST(LoadProgram, RefusesSettingsThatDisagreeWithTheTensors) {
   EXPECT_THAT(error_with_count("llama.expert_count", 8), HasSubstr("mixture-of-experts"));
   EXPECT_THAT(error_with_count("qwen35.ssm.group_count", 4), HasSubstr("delta net heads"));
   EXPECT_THAT(error_with_count("qwen35.ssm.conv_kernel", 3), HasSubstr("ssm_conv1d"));
+}
+
+TEST(LoadProgram, RefusesExpertSettingsThatDisagreeWithTheTensors) {
+  EXPECT_THAT(error_with_count("qwen3moe.expert_count", 0), HasSubstr("expert_count is 0"));
+  EXPECT_THAT(error_with_count("qwen3moe.expert_count", 5),
+              HasSubstr("is 96 x 96 x 10, but the model's settings make it 96 x 96 x 5"));
+  EXPECT_THAT(error_with_count("qwen3moe.expert_used_count", 0), HasSubstr("used_count is 0"));
+  EXPECT_THAT(error_with_count("qwen3moe.expert_used_count", 11), HasSubstr("11 of its 10"));
+  EXPECT_THAT(error_with_count("qwen3moe.expert_feed_forward_length", 64), HasSubstr("gate_exps"));
+  EXPECT_THAT(error_with_count("qwen35moe.expert_shared_feed_forward_length", 64),
+              HasSubstr("gate_shexp"));
+}
+
+TEST(LoadProgram, TakesTheWidthOfExpertsFromTheirTensorsWhenItIsNotStated) {
+  EXPECT_EQ(error_after("qwen35moe",
+                        [](Metadata& metadata, auto&) {
+                          metadata.erase("qwen35moe.expert_feed_forward_length");
+                          metadata.erase("qwen35moe.expert_shared_feed_forward_length");
+                          metadata.erase("qwen35moe.feed_forward_length");
+                        }),
+            "");
+}
+
+std::string error_with_list(const std::string& key, const std::vector<std::int64_t>& values) {
+  return error_after(
+      "gemma4", [&](Metadata& metadata, auto&) { metadata.set_integers("gemma4." + key, values); });
+}
+
+TEST(LoadProgram, RefusesGemmaSettingsThatDoNotFit) {
+  EXPECT_THAT(error_with_count("gemma3.attention.sliding_window_pattern", 0),
+              HasSubstr("pattern is 0"));
+  EXPECT_THAT(error_with_count("gemma3.attention.key_length", 1 << 30), HasSubstr("too small"));
+  EXPECT_THAT(error_with_count("gemma4.attention.sliding_window", 0), HasSubstr("window is 0"));
+  EXPECT_THAT(error_with_count("gemma4.attention.shared_kv_layers", 5),
+              HasSubstr("layer 1 is to share the cache of an earlier full layer"));
+  EXPECT_THAT(error_with_count("gemma4.attention.shared_kv_layers", 99), HasSubstr("layer 0 is"));
+  EXPECT_THAT(error_with_count("gemma4.rope.dimension_count_swa", 128), HasSubstr("RoPE turns"));
+  EXPECT_THAT(error_with_count("gemma4.embedding_length_per_layer_input", 16),
+              HasSubstr("per_layer_token_embd"));
+  EXPECT_THAT(error_with_list("attention.sliding_window_pattern", {1, 0}),
+              HasSubstr("no entry for layer 2"));
+  EXPECT_THAT(error_with_list("feed_forward_length", {96, -1}), HasSubstr("of layer 1 is -1"));
+  EXPECT_THAT(error_with_list("attention.head_count_kv", {1, 1, 1, 1, 2, 1}),
+              HasSubstr("layer 4 has 2 KV heads of 64, but the layer that it shares has 1"));
 }
 
 TEST(LoadProgram, NamesAMissingTensor) {

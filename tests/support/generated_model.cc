@@ -2,76 +2,31 @@
 
 #include <algorithm>
 #include <cmath>
-#include <map>
 #include <numbers>
-#include <random>
-#include <tuple>
 #include <utility>
 #include <vector>
 
 #include "base/error.h"
-#include "support/generated_vocabulary.h"
-#include "weights/gguf_writer.h"
+#include "support/generated_metadata.h"
+#include "support/random_weights.h"
 #include "weights/model_file.h"
-#include "weights/quantization.h"
 
 namespace cairn {
 namespace {
 
-constexpr std::size_t kConvolutionTaps = 4;
 constexpr float kQueryGain = 1.5F;
 constexpr float kLogitDeviation = 2.0F;
+// The last expert that a token takes then weighs little, so it matters little when rounding picks
+// the next one instead.
+constexpr float kRouterGain = 2.5F;
 
-std::size_t rope_dims(const ModelRecipe& recipe) {
-  return recipe.rope_dims == 0 ? recipe.head_size : recipe.rope_dims;
-}
-
-Metadata describe(const ModelRecipe& recipe) {
-  Metadata metadata;
-  metadata.set_text("general.architecture", recipe.architecture);
-  metadata.set_text("general.name", "generated-" + recipe.architecture);
-  const std::string prefix = recipe.architecture + ".";
-  metadata.set_count(prefix + "block_count", recipe.layers);
-  metadata.set_count(prefix + "context_length", recipe.context_length);
-  metadata.set_count(prefix + "embedding_length", recipe.width);
-  metadata.set_count(prefix + "feed_forward_length", recipe.ffn_width);
-  metadata.set_count(prefix + "attention.head_count", recipe.heads);
-  metadata.set_count(prefix + "attention.head_count_kv", recipe.kv_heads);
-  metadata.set_count(prefix + "attention.key_length", recipe.head_size);
-  metadata.set_count(prefix + "attention.value_length", recipe.head_size);
-  metadata.set_real(prefix + "attention.layer_norm_rms_epsilon", 1e-6);
-  metadata.set_count(prefix + "rope.dimension_count", rope_dims(recipe));
-  metadata.set_real(prefix + "rope.freq_base", recipe.rope_base);
-  if (recipe.rope_scaling == "linear" || recipe.rope_scaling == "yarn") {
-    metadata.set_text(prefix + "rope.scaling.type", recipe.rope_scaling);
-    metadata.set_real(prefix + "rope.scaling.factor", recipe.rope_factor);
-  }
-  if (recipe.rope_scaling == "yarn") {
-    metadata.set_count(prefix + "rope.scaling.original_context_length",
-                       recipe.rope_original_context);
-  }
-  if (recipe.architecture == "qwen35") {
-    const auto pairs = static_cast<std::int64_t>(rope_dims(recipe) / 2);
-    metadata.set_integers(prefix + "rope.dimension_sections",
-                          {(pairs + 2) / 3, (pairs + 1) / 3, pairs / 3, 0});
-    metadata.set_count(prefix + "full_attention_interval", recipe.attention_interval);
-    metadata.set_count(prefix + "ssm.conv_kernel", kConvolutionTaps);
-    metadata.set_count(prefix + "ssm.state_size", recipe.delta_head_size);
-    metadata.set_count(prefix + "ssm.group_count", recipe.delta_key_heads);
-    metadata.set_count(prefix + "ssm.time_step_rank", recipe.delta_value_heads);
-    metadata.set_count(prefix + "ssm.inner_size",
-                       recipe.delta_value_heads * recipe.delta_head_size);
-  }
-  add_generated_vocabulary(metadata, recipe.vocabulary_size);
-  if (!recipe.chat_template.empty()) {
-    metadata.set_text("tokenizer.chat_template", recipe.chat_template);
-  }
-  return metadata;
+float root_of(std::size_t size) {
+  return std::sqrt(static_cast<float>(size));
 }
 
 // Llama 3's divisors: 1 for short wavelengths, the whole factor for long ones, a blend between.
 std::vector<float> frequency_divisors(const ModelRecipe& recipe) {
-  std::vector<float> divisors(rope_dims(recipe) / 2);
+  std::vector<float> divisors(recipe.turned_channels() / 2);
   for (std::size_t pair = 0; pair < divisors.size(); ++pair) {
     const double exponent = static_cast<double>(pair) / static_cast<double>(divisors.size());
     const double turns = static_cast<double>(recipe.rope_original_context) /
@@ -82,133 +37,137 @@ std::vector<float> frequency_divisors(const ModelRecipe& recipe) {
   return divisors;
 }
 
-class Generator {
+// Gemma 4's full layers turn only a quarter of their pairs.
+std::vector<float> gemma4_divisors(const ModelRecipe& recipe) {
+  std::vector<float> divisors(recipe.head_size / 2, 1e30F);
+  std::fill_n(divisors.begin(), divisors.size() / 4, 1.0F);
+  return divisors;
+}
+
+class Generator : public RandomWeights {
  public:
-  explicit Generator(const ModelRecipe& recipe) : recipe_(recipe), random_(recipe.seed) {
+  explicit Generator(const ModelRecipe& recipe) : RandomWeights(recipe), recipe_(recipe) {
     add_ends();
     for (std::size_t layer = 0; layer < recipe.layers; ++layer) {
+      set_prefix(fmt::format("blk.{}.", layer));
       add_layer(layer);
     }
   }
 
-  void write(const std::filesystem::path& path) {
-    Metadata metadata = describe(recipe_);
-    if (recipe_.quantization.empty()) {
-      assign_type(recipe_.weight_type, plans_);
-    } else if (const Quantization* mix = find_quantization(recipe_.quantization)) {
-      assign_types(*mix, metadata, plans_);
-    } else {
-      fail(ErrorCode::kInvalidArgument, "no quantisation tag {}", recipe_.quantization);
-    }
-    GgufWriter writer(path, metadata, plans_);
-    for (std::size_t index = 0; index < plans_.size(); ++index) {
-      const TensorPlan& plan = plans_[index];
-      const auto& [values, deviation] = contents_[index];
-      if (!values.empty()) {
-        writer.append(std::as_bytes(std::span(values)));
-      } else if (recipe_.distinct_rows == 0) {
-        writer.append(random_rows(plan, plan.rows(), deviation));
-      } else {
-        writer.append(reused_rows(plan, deviation));
-      }
-    }
-    writer.commit();
-  }
-
  private:
-  // A vector's values, or else the standard deviation of a matrix that is drawn when written.
-  struct Contents {
-    std::vector<float> values;
-    float deviation = 0;
-  };
-
-  std::vector<float> normal(std::size_t count, float mean, float deviation) {
-    std::normal_distribution<float> distribution(mean, deviation);
-    std::vector<float> values(count);
-    std::ranges::generate(values, [&] { return distribution(random_); });
-    return values;
-  }
-
-  std::vector<std::byte> random_rows(const TensorPlan& plan, std::size_t rows, float deviation) {
-    std::vector<std::byte> encoded(rows * plan.row_bytes());
-    encode_rows(plan.type, normal(rows * plan.columns(), 0, deviation), plan.columns(),
-                encoded.data());
-    return encoded;
-  }
-
-  std::vector<std::byte> reused_rows(const TensorPlan& plan, float deviation) {
-    std::vector<std::byte>& pool = pools_[{plan.type, plan.columns(), deviation}];
-    if (pool.empty()) {
-      pool = random_rows(plan, recipe_.distinct_rows, deviation);
-    }
-    const std::size_t row_bytes = plan.row_bytes();
-    std::vector<std::byte> encoded(plan.rows() * row_bytes);
-    for (std::size_t row = 0; row < plan.rows(); ++row) {
-      std::copy_n(&pool[random_() % recipe_.distinct_rows * row_bytes], row_bytes,
-                  &encoded[row * row_bytes]);
-    }
-    return encoded;
-  }
-
-  void add_vector(const std::string& name, std::vector<float> values) {
-    plans_.push_back({prefix_ + name, GGML_TYPE_F32, {values.size(), 1, 1, 1}});
-    contents_.push_back({std::move(values)});
-  }
-
-  void add_norm(const std::string& name, std::size_t size, float gain = 1) {
-    add_vector(name + ".weight", normal(size, gain, 0.25F * gain));
-  }
-
-  void add_bias(const std::string& name, std::size_t size) {
-    add_vector(name + ".bias", normal(size, 0, 0.4F));
-  }
-
-  // Its outputs are `gain` times as large as its inputs.
-  void add_matrix(const std::string& name, std::size_t columns, std::size_t rows, float gain = 1) {
-    plans_.push_back({prefix_ + name + ".weight", GGML_TYPE_F32, {columns, rows, 1, 1}});
-    contents_.push_back({{}, gain / std::sqrt(static_cast<float>(columns))});
-  }
+  bool is_gemma4() const { return recipe_.architecture == "gemma4"; }
 
   void add_ends() {
-    const float unit_entries = std::sqrt(static_cast<float>(recipe_.width));
-    add_matrix("token_embd", recipe_.width, recipe_.vocabulary_size, unit_entries);
+    // The first layer gets entries near 1, which Gemma scales up to itself.
+    const float gain = recipe_.is_gemma() ? 1 : root_of(recipe_.width);
+    add_matrix("token_embd", recipe_.width, recipe_.vocabulary_size, gain);
     if (!recipe_.tied_output) {
-      add_matrix("output", recipe_.width, recipe_.vocabulary_size, unit_entries);
+      add_matrix("output", recipe_.width, recipe_.vocabulary_size, gain);
     }
     // Random signs keep a tied model from always predicting its input token.
-    add_vector("output_norm.weight", normal(recipe_.width, 0, kLogitDeviation / unit_entries));
+    add_vector("output_norm.weight", normal(recipe_.width, 0, kLogitDeviation / gain));
     if (recipe_.rope_scaling == "llama3") {
       add_vector("rope_freqs.weight", frequency_divisors(recipe_));
+    } else if (is_gemma4()) {
+      add_vector("rope_freqs.weight", gemma4_divisors(recipe_));
+    }
+    if (recipe_.layer_embedding > 0) {
+      const std::size_t all = recipe_.layers * recipe_.layer_embedding;
+      add_matrix("per_layer_token_embd", all, recipe_.vocabulary_size, root_of(recipe_.layers));
+      add_matrix("per_layer_model_proj", recipe_.width, all);
+      add_norm("per_layer_proj_norm", recipe_.layer_embedding);
     }
   }
 
   void add_layer(std::size_t layer) {
-    prefix_ = fmt::format("blk.{}.", layer);
-    const bool hybrid = recipe_.architecture == "qwen35";
     add_norm("attn_norm", recipe_.width);
-    if (hybrid && (layer + 1) % recipe_.attention_interval != 0) {
+    if (recipe_.is_hybrid() && !recipe_.is_full(layer)) {
       add_delta_net();
     } else {
-      add_attention();
+      add_attention(layer);
     }
-    add_norm(hybrid ? "post_attention_norm" : "ffn_norm", recipe_.width);
-    add_matrix("ffn_gate", recipe_.width, recipe_.ffn_width);
-    add_matrix("ffn_up", recipe_.width, recipe_.ffn_width);
-    add_matrix("ffn_down", recipe_.ffn_width, recipe_.width);
+    add_norm(recipe_.is_hybrid() ? "post_attention_norm" : "ffn_norm", recipe_.width);
+    if (recipe_.experts > 0) {
+      add_experts();
+    }
+    if (recipe_.experts == 0 || recipe_.is_gemma()) {
+      add_feed_forward("", recipe_.ffn_width_in(layer));
+    } else if (recipe_.is_hybrid()) {
+      add_matrix("ffn_gate_inp_shexp", recipe_.width, 1);
+      add_feed_forward("_shexp", recipe_.ffn_width);
+    }
+    if (recipe_.is_gemma()) {
+      add_gemma_parts();
+    }
   }
 
-  void add_attention() {
-    const std::size_t queries = recipe_.heads * recipe_.head_size;
-    const std::size_t keys = recipe_.kv_heads * recipe_.head_size;
-    const bool gated = recipe_.architecture == "qwen35";
-    const bool normed = gated || recipe_.architecture == "qwen3";
-    add_matrix("attn_q", recipe_.width, gated ? 2 * queries : queries, normed ? 1 : kQueryGain);
-    add_matrix("attn_k", recipe_.width, keys);
-    add_matrix("attn_v", recipe_.width, keys);
+  void add_feed_forward(const std::string& suffix, std::size_t width) {
+    add_matrix("ffn_gate" + suffix, recipe_.width, width);
+    add_matrix("ffn_up" + suffix, recipe_.width, width);
+    add_matrix("ffn_down" + suffix, width, recipe_.width);
+  }
+
+  void add_experts() {
+    const std::size_t width = recipe_.expert_width;
+    add_matrix("ffn_gate_inp", recipe_.width, recipe_.experts, kRouterGain);
+    if (recipe_.fused_experts) {
+      add_matrix("ffn_gate_up_exps", recipe_.width, 2 * width, 1, recipe_.experts);
+    } else {
+      add_matrix("ffn_gate_exps", recipe_.width, width, 1, recipe_.experts);
+      add_matrix("ffn_up_exps", recipe_.width, width, 1, recipe_.experts);
+    }
+    add_matrix("ffn_down_exps", width, recipe_.width, 1, recipe_.experts);
+  }
+
+  void add_gemma_parts() {
+    // Blocks as strong as the stream itself would amplify rounding from layer to layer.
+    constexpr float kBlockGain = 0.5F;
+    const std::size_t width = recipe_.width;
+    add_norm("post_attention_norm", width, kBlockGain);
+    add_norm("post_ffw_norm", width, kBlockGain);
+    if (recipe_.experts > 0) {
+      add_vector("ffn_gate_inp.scale", normal(width, root_of(width), root_of(width) / 4));
+      add_vector("ffn_down_exps.scale", normal(recipe_.experts, 1, 0.25F));
+      for (const char* name : {"pre_ffw_norm_2", "post_ffw_norm_1", "post_ffw_norm_2"}) {
+        add_norm(name, width);
+      }
+    }
+    if (recipe_.layer_embedding > 0) {
+      add_matrix("inp_gate", width, recipe_.layer_embedding);
+      add_matrix("proj", recipe_.layer_embedding, width);
+      add_norm("post_norm", width, kBlockGain);
+    }
+    if (is_gemma4()) {
+      add_vector("layer_output_scale.weight", normal(1, 0.85F, 0.05F));
+    }
+  }
+
+  void add_attention(std::size_t layer) {
+    const std::size_t head_size = recipe_.head_size_in(layer);
+    const std::size_t queries = recipe_.heads * head_size;
+    const std::size_t query_rows = recipe_.is_hybrid() ? 2 * queries : queries;
+    const std::size_t keys = recipe_.kv_heads_in(layer) * head_size;
+    const bool normed = recipe_.architecture != "llama" && recipe_.architecture != "qwen2";
+    // One sharing layer keeps the tensors that it does not need, as published files do.
+    const bool stores = !recipe_.shares(layer) || layer + 1 == recipe_.layers;
+    if (recipe_.fused_attention) {
+      add_matrix("attn_qkv", recipe_.width, query_rows + 2 * keys);
+    } else {
+      add_matrix("attn_q", recipe_.width, query_rows, normed ? 1 : kQueryGain);
+    }
+    if (stores && !recipe_.fused_attention) {
+      add_matrix("attn_k", recipe_.width, keys);
+      if (!recipe_.keys_as_values || recipe_.slides(layer)) {
+        add_matrix("attn_v", recipe_.width, keys);
+      }
+    }
     add_matrix("attn_output", queries, recipe_.width);
     if (normed) {
-      add_norm("attn_q_norm", recipe_.head_size, kQueryGain);
-      add_norm("attn_k_norm", recipe_.head_size);
+      // Gemma 4 does not scale its scores.
+      add_norm("attn_q_norm", head_size, kQueryGain / (is_gemma4() ? root_of(head_size) : 1));
+    }
+    if (normed && stores) {
+      add_norm("attn_k_norm", head_size);
     }
     const bool all_biases = recipe_.architecture == "llama" && recipe_.attention_biases;
     if (all_biases || recipe_.architecture == "qwen2") {
@@ -242,17 +201,12 @@ class Generator {
   }
 
   const ModelRecipe& recipe_;
-  std::mt19937_64 random_;
-  std::string prefix_;
-  std::vector<TensorPlan> plans_;
-  std::vector<Contents> contents_;
-  std::map<std::tuple<ggml_type, std::size_t, float>, std::vector<std::byte>> pools_;
 };
 
 }  // namespace
 
 void write_generated_model(const ModelRecipe& recipe, const std::filesystem::path& path) {
-  Generator(recipe).write(path);
+  Generator(recipe).write(path, generated_metadata(recipe));
 }
 
 void write_dequantised_copy(const std::filesystem::path& from, const std::filesystem::path& to) {

@@ -100,29 +100,104 @@ ModelRecipe qwen35_0_8b() {
   return recipe;
 }
 
+// Qwen3-30B-A3B with 4 of its 48 layers. The vocabulary shrinks alike, so that the logits stay as
+// small a part of a token's work.
+ModelRecipe qwen3_30b_a3b_4l() {
+  ModelRecipe recipe = qwen3_0_6b();
+  recipe.architecture = "qwen3moe";
+  recipe.layers = 4;
+  recipe.width = 2048;
+  recipe.ffn_width = 6144;
+  recipe.heads = 32;
+  recipe.kv_heads = 4;
+  recipe.vocabulary_size = 12672;
+  recipe.tied_output = false;
+  recipe.experts = 128;
+  recipe.used_experts = 8;
+  recipe.expert_width = 768;
+  return recipe;
+}
+
+ModelRecipe tiny_gemma3() {
+  ModelRecipe recipe;
+  recipe.architecture = "gemma3";
+  recipe.layers = 4;
+  recipe.heads = 4;
+  recipe.head_size = 64;
+  recipe.tied_output = true;
+  recipe.attention_interval = 3;
+  recipe.window = 48;
+  recipe.rope_scaling = "linear";
+  return recipe;
+}
+
+// Shaped as the small models are: embeddings for each layer, and a shared cache.
+ModelRecipe tiny_gemma4() {
+  ModelRecipe recipe;
+  recipe.architecture = "gemma4";
+  recipe.layers = 6;
+  recipe.ffn_width = 96;
+  recipe.heads = 2;
+  recipe.kv_heads = 1;
+  recipe.head_size = 128;
+  recipe.window_head_size = 64;
+  recipe.tied_output = true;
+  recipe.window = 40;
+  recipe.soft_cap = 6;
+  recipe.sharing_layers = 2;
+  recipe.layer_embedding = 32;
+  return recipe;
+}
+
+// Shaped as the large ones are. Its window is longer than a page.
+ModelRecipe tiny_gemma4_moe() {
+  ModelRecipe recipe = tiny_gemma4();
+  recipe.layers = 3;
+  recipe.window = 150;
+  recipe.window_kv_heads = 2;
+  recipe.keys_as_values = true;
+  recipe.sharing_layers = 0;
+  recipe.layer_embedding = 0;
+  recipe.experts = 10;
+  recipe.fused_experts = true;
+  return recipe;
+}
+
 }  // namespace
 
 ModelRecipe tiny_recipe(std::string_view architecture) {
+  if (architecture == "gemma3") {
+    return tiny_gemma3();
+  }
+  if (architecture == "gemma4") {
+    return tiny_gemma4();
+  }
+  if (architecture == "gemma4-moe") {
+    return tiny_gemma4_moe();
+  }
   ModelRecipe recipe;
   recipe.architecture = architecture;
+  recipe.experts = architecture.ends_with("moe") ? 10 : 0;
   if (architecture == "qwen2") {
     recipe.width = 160;
     recipe.ffn_width = 224;
     recipe.heads = 4;
     recipe.kv_heads = 1;
     recipe.head_size = 40;
-  } else if (architecture == "qwen3") {
+  } else if (architecture == "qwen3" || architecture == "qwen3moe") {
     recipe.heads = 12;
     recipe.kv_heads = 3;
     recipe.head_size = 24;
     recipe.tied_output = true;
-  } else if (architecture == "qwen35") {
+  } else if (architecture == "qwen35" || architecture == "qwen35moe") {
     recipe.layers = 4;
     recipe.head_size = 32;
     recipe.rope_dims = 16;
     recipe.tied_output = true;
   } else if (architecture != "llama") {
-    fail(ErrorCode::kInvalidArgument, "no tiny {} model; choose llama, qwen2, qwen3 or qwen35",
+    fail(ErrorCode::kInvalidArgument,
+         "no tiny {} model; choose llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, "
+         "gemma4 or gemma4-moe",
          architecture);
   }
   return recipe;
@@ -156,10 +231,13 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "qwen3.5-0.8b") {
     return qwen35_0_8b();
   }
+  if (shape == "qwen3-30b-a3b-4l") {
+    return qwen3_30b_a3b_4l();
+  }
   fail(ErrorCode::kInvalidArgument,
-       "no shape {}; choose tiny-llama, tiny-qwen2, tiny-qwen3, tiny-qwen35, tiny-wide-heads, "
-       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b or "
-       "qwen3.5-0.8b",
+       "no shape {}; choose tiny-ARCHITECTURE, tiny-wide-heads, "
+       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b, "
+       "qwen3.5-0.8b or qwen3-30b-a3b-4l",
        shape);
 }
 
