@@ -211,6 +211,7 @@ def main() -> None:
     common: list[Argument] = ["-m", options.model, "-t", options.threads]
     ours: list[Argument] = [CAIRN, "serve", *common, "-c", options.context, *KVARN4]
     ours.append("--no-idle-prefill")  # Replay would not count those tokens.
+    ours += ["--spec-type", "none"]
     peer: list[Argument] = [options.llama_server, *common, "-fa", "on"]
     peer += ["-ctk", options.peer_cache, "-ctv", options.peer_cache]
 

@@ -30,7 +30,8 @@ def main() -> None:
     system = ("Read the file before you change it. " * options.characters)[: options.characters]
     messages = [{"role": "system", "content": system}, {"role": "user", "content": "Fix the test."}]
     ratios = []
-    with serving([CAIRN, "serve", "-m", options.model, "-c", 32768, *KVARN4]) as url:
+    flags = ("-c", 32768, *KVARN4, "--spec-type", "none")
+    with serving([CAIRN, "serve", "-m", options.model, *flags]) as url:
         for index in range(options.rounds + 1):
             timings = {}
             for saves in (True, False) if index % 2 else (False, True):

@@ -18,9 +18,17 @@ std::size_t common_bytes() {
   return process_bytes(0);
 }
 
+// So that a draft model is measured with no more cache than that context needs.
+ModelOptions at_least_context(ModelOptions options) {
+  options.context = options.context > 0 ? options.context : kLeastSharedContext;
+  options.prefix.bytes = 0;
+  return options;
+}
+
 std::size_t least_bytes(const ModelOptions& options, const ModelFile& file,
-                        const Program& program) {
-  EngineOptions plan = plan_as_asked(options, program);
+                        const Speculation& speculation) {
+  const Program& program = speculation.program();
+  EngineOptions plan = plan_as_asked(options, program, speculation.drafting());
   if (options.context == 0 && options.fit) {
     plan.context = std::min(plan.context, kLeastSharedContext);
   }
@@ -63,12 +71,19 @@ PreparedModel prepare_model(ServedModelOptions options, const WrapRoutes& wrap) 
   on_disk.path = resolve_model(options.model.source).string();
   options.model.source = on_disk;
   const ModelFile file(on_disk.path);
-  const Program program = load_program(file, options.model.rope);
+  if (options.drafts.has_model() && !options.drafts.is_off()) {
+    on_disk.path = resolve_model(options.drafts.source).string();
+    options.drafts.source = on_disk;
+  }
+  // The default drafters take only what is to spare.
+  const Speculation speculation(at_least_context(options.model),
+                                options.drafts.are_named() ? options.drafts : DraftSettings(),
+                                file);
   const std::size_t all = bytes_for_models(options.model.memory_budget);
-  const std::size_t least = least_bytes(options.model, file, program);
+  const std::size_t least = least_bytes(options.model, file, speculation);
   if (least > all) {
     // If it cannot be made to fit, it fails here, before others are unloaded for it.
-    plan_engine(options.model, file, program);
+    plan_engine(options.model, file, speculation.program(), speculation.drafting());
   }
   return {std::min(least, all), [options = std::move(options), wrap, all](std::size_t bytes) {
             ServedModelOptions own = options;

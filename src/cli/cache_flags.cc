@@ -23,30 +23,6 @@ std::string type_names() {
   return fmt::to_string(fmt::join(names, ", "));
 }
 
-// BeeLlama still takes the names of its former TurboQuant types.
-CacheType parse_type_or_alias(const std::string& value) {
-  const std::string name = lower_case(value);
-  for (const int bits : {2, 3, 4}) {
-    if (name == fmt::format("turbo{}", bits) || name == fmt::format("turbo{}_tcq", bits)) {
-      spdlog::warn("the cache type {} is taken as kvarn{}", name, bits);
-      return parse_cache_type(fmt::format("kvarn{}", bits));
-    }
-  }
-  return parse_cache_type(value);
-}
-
-void spread_kvarn(LayerTypes& types) {
-  const bool in_keys = describe(types.keys).family == CacheFamily::kKvarn;
-  if (in_keys == (describe(types.values).family == CacheFamily::kKvarn)) {
-    return;
-  }
-  const CacheType kvarn = in_keys ? types.keys : types.values;
-  spdlog::warn("KVarN stores both keys and values, so {} is {} too, not {}",
-               in_keys ? "-ctv" : "-ctk", describe(kvarn).name,
-               describe(in_keys ? types.values : types.keys).name);
-  types = {kvarn, kvarn};
-}
-
 std::size_t parse_tail_length(std::string_view text) {
   return parse_number<std::size_t>(text, 0, kLongestTail);
 }
@@ -73,6 +49,30 @@ CacheType parse_cache_type(std::string_view text) {
          type_names());
   }
   return *type;
+}
+
+// BeeLlama still takes the names of its former TurboQuant types.
+CacheType parse_type_or_alias(const std::string& value) {
+  const std::string name = lower_case(value);
+  for (const int bits : {2, 3, 4}) {
+    if (name == fmt::format("turbo{}", bits) || name == fmt::format("turbo{}_tcq", bits)) {
+      spdlog::warn("the cache type {} is taken as kvarn{}", name, bits);
+      return parse_cache_type(fmt::format("kvarn{}", bits));
+    }
+  }
+  return parse_cache_type(value);
+}
+
+void spread_kvarn(LayerTypes& types, std::string_view keys_flag, std::string_view values_flag) {
+  const bool in_keys = describe(types.keys).family == CacheFamily::kKvarn;
+  if (in_keys == (describe(types.values).family == CacheFamily::kKvarn)) {
+    return;
+  }
+  const CacheType kvarn = in_keys ? types.keys : types.values;
+  spdlog::warn("KVarN stores both keys and values, so {} is {} too, not {}",
+               in_keys ? values_flag : keys_flag, describe(kvarn).name,
+               describe(in_keys ? types.values : types.keys).name);
+  types = {kvarn, kvarn};
 }
 
 CacheType parse_tail_type(std::string_view text) {
@@ -151,7 +151,7 @@ void add_cache_flags(Flags& flags, ModelOptions& options) {
                 {"--cache-type-k", "--cache-type-v", "--kv-tail-tokens", "--kv-tail-type"});
   flags.after_parsing([&cache, planned] {
     if (!*planned) {
-      spread_kvarn(cache.layers[0]);
+      spread_kvarn(cache.layers[0], "-ctk", "-ctv");
     }
   });
 }

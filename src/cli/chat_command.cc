@@ -11,6 +11,7 @@
 
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
+#include "cli/draft_flags.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
 #include "cli/prefix_flags.h"
@@ -28,6 +29,7 @@ struct ChatCommandOptions {
   std::optional<std::string> system_prompt;
   bool show_timings = false;
   ModelOptions model;
+  DraftSettings drafts;
   GenerationOptions generation;
 };
 
@@ -164,13 +166,14 @@ void run_chat(Arguments arguments) {
                "cairn chat -hf Qwen/Qwen3-0.6B -p 'What is a cairn?' -n 100 --reasoning off"});
   add_chat_flags(flags, options);
   add_model_flags(flags, options.model);
+  add_draft_flags(flags, options.drafts, options.model);
   add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
   if (!flags.parse(arguments)) {
     return;
   }
 
-  LoadedModel model(options.model);
+  LoadedModel model(options.model, options.drafts);
   if (options.model.cache_given) {
     log_cache(model.program, model.cache_layout());
   }

@@ -125,7 +125,8 @@ void Flags::alias(const std::string& name, const std::string& other_name) {
 
 void Flags::replace(Flag flag, std::string value_name, Setter set) {
   Entry& entry = added(long_name(flag));
-  entry = {Kind::kValue, std::move(flag), std::move(value_name), entry.group, std::move(set)};
+  const std::string group = entry.flag.help.empty() ? group_ : entry.group;
+  entry = {Kind::kValue, std::move(flag), std::move(value_name), group, std::move(set)};
 }
 
 void Flags::exclude(const std::string& name, const std::vector<std::string>& others) {

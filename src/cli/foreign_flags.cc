@@ -70,11 +70,6 @@ void add_foreign_model_flags(Flags& flags) {
        {"--context-shift", "LLAMA_ARG_CONTEXT_SHIFT", kNothing, "shifting the context"},
        {"--cache-type-k-swa,--cache-type-v-swa",
         "LLAMA_ARG_CACHE_TYPE_K_SWA,LLAMA_ARG_CACHE_TYPE_V_SWA", kValue, "sliding-window layers"},
-       {"--spec-type", "LLAMA_ARG_SPEC_TYPE", kValue, "speculative decoding", "none"},
-       {"-md,--model-draft,--spec-draft-model,-hfd,--hf-repo-draft", "LLAMA_ARG_SPEC_DRAFT_MODEL",
-        kValue, "speculative decoding"},
-       {"--spec-draft-n-max,--draft,--draft-max", "LLAMA_ARG_SPEC_DRAFT_N_MAX", kValue,
-        "speculative decoding", "0"},
        {"-dev,--device", "LLAMA_ARG_DEVICE", kValue, "GPUs", "none"},
        {"-ts,--tensor-split", "LLAMA_ARG_TENSOR_SPLIT", kValue, "GPUs"},
        {"-ot,--override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", kValue, "placing single tensors"},
@@ -87,6 +82,44 @@ void add_foreign_model_flags(Flags& flags) {
        {"--yarn-attn-factor", "LLAMA_ARG_YARN_ATTN_FACTOR", kValue, "tuning YaRN", "-1"},
        {"--yarn-beta-slow", "LLAMA_ARG_YARN_BETA_SLOW", kValue, "tuning YaRN", "-1"},
        {"--yarn-beta-fast", "LLAMA_ARG_YARN_BETA_FAST", kValue, "tuning YaRN", "-1"}});
+  // add_draft_flags replaces these.
+  constexpr const char* kDrafts = "speculative decoding in this command";
+  refuse(flags, {{"--spec-type", "", kValue, kDrafts, "none"},
+                 {"-md,--spec-draft-model,--model-draft", "", kValue, kDrafts},
+                 {"-hfd,--spec-draft-hf,--hf-repo-draft", "", kValue, kDrafts},
+                 {"--spec-draft-n-max", "", kValue, kDrafts, "0"},
+                 {"--draft-max,--draft", "", kValue, kDrafts, "0"}});
+}
+
+void add_foreign_draft_flags(Flags& flags) {
+  using enum Takes;
+  // A drafter shares the target's threads, device and context.
+  accept(flags, kNothing,
+         {"-cmoed,--spec-draft-cpu-moe,--cpu-moe-draft",
+          "--spec-draft-backend-sampling,--no-spec-draft-backend-sampling"});
+  accept(flags, kValue,
+         {"-td,--spec-draft-threads,--threads-draft",
+          "-tbd,--spec-draft-threads-batch,--threads-batch-draft",
+          "--spec-draft-poll,--poll-draft,--spec-draft-poll-batch,--poll-batch-draft",
+          "-cd,--spec-draft-ctx-size,--ctx-size-draft", "--spec-draft-p-split,--draft-p-split",
+          "-ngld,--spec-draft-ngl,--gpu-layers-draft,--n-gpu-layers-draft",
+          "-devd,--spec-draft-device,--device-draft",
+          "-ncmoed,--spec-draft-n-cpu-moe,--spec-draft-ncmoe,--n-cpu-moe-draft"});
+  refuse(flags,
+         {{"-lcs,--lookup-cache-static,-lcd,--lookup-cache-dynamic", "", kValue,
+           "files of n-gram counts"},
+          {"--spec-ngram-size-n,--spec-ngram-size-m,--spec-ngram-min-hits", "", kValue,
+           "one flag for all n-gram modes; each has its own, as --spec-ngram-map-k-size-n"},
+          {"--spec-draft-replace,--spec-replace", "", kValue, "translating between vocabularies"},
+          {"-otd,--spec-draft-override-tensor,--override-tensor-draft", "", kValue,
+           "placing single tensors"},
+          {"-Cd,--spec-draft-cpu-mask,--cpu-mask-draft,-Crd,--spec-draft-cpu-range,"
+           "--cpu-range-draft,--spec-draft-cpu-strict,--cpu-strict-draft,--spec-draft-prio,"
+           "--prio-draft",
+           "", kValue, "separate threads for a drafter"},
+          {"--spec-draft-temp", "", kValue, "sampled drafts", "0"},
+          {"--spec-draft-top-k,--draft-topk", "", kValue, "trees of drafts", "1"},
+          {"--spec-branch-budget", "", kValue, "trees of drafts", "0"}});
 }
 
 void add_foreign_generation_flags(Flags& flags) {

@@ -24,23 +24,25 @@ std::unique_ptr<Backend> load_backend(const ModelFile& file, const Program& prog
 
 }  // namespace
 
-EngineOptions plan_as_asked(const ModelOptions& options, const Program& program) {
+EngineOptions plan_as_asked(const ModelOptions& options, const Program& program,
+                            const DraftOptions& drafting) {
   return {.context = options.context > 0 ? options.context : program.trained_context,
           .parallel = options.parallel,
           .step_rows = std::min(options.batch, options.micro_batch),
           .cache = options.cache,
-          .prefix = options.prefix};
+          .prefix = options.prefix,
+          .drafting = drafting};
 }
 
 EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
-                          const Program& program) {
+                          const Program& program, const DraftOptions& drafting) {
   if (!options.tail_group_id.empty() &&
       options.tail_group_id != group_id(program, CacheLayout(program.state).groups()[0])) {
     fail(ErrorCode::kInvalidArgument,
          "--kv-tail-tokens: there is no group '{}'; this model has one group, full or {}",
          options.tail_group_id, group_id(program, CacheLayout(program.state).groups()[0]));
   }
-  EngineOptions plan = plan_as_asked(options, program);
+  EngineOptions plan = plan_as_asked(options, program, drafting);
   MemoryBudget(options, file, program).fit(plan);
   if (plan.context > program.trained_context && !options.rope.factor) {
     spdlog::warn("the model was trained on {} tokens of context; answers degrade beyond that",
@@ -49,11 +51,13 @@ EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
   return plan;
 }
 
-LoadedModel::LoadedModel(const ModelOptions& options, const MakeStore& make_store)
+LoadedModel::LoadedModel(const ModelOptions& options, const DraftSettings& drafts,
+                         const MakeStore& make_store)
     : file(resolve_model(options.source)),
-      program(load_program(file, options.rope)),
+      speculation(options, drafts, file),
+      program(speculation.program()),
       tokenizer(file.metadata()),
-      engine_options(plan_engine(options, file, program)),
+      engine_options(plan_engine(options, file, program, speculation.drafting())),
       backend(load_backend(file, program, options)),
       engine(*backend, tokenizer, engine_options,
              make_store ? make_store(file, *backend, cache_layout()) : nullptr) {}

@@ -47,12 +47,17 @@ MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
 
 std::vector<MemoryPart> MemoryBudget::parts(const EngineOptions& plan) const {
   const std::size_t running = std::min(plan.parallel, plan.step_rows);
-  return {{"weights", weight_bytes_},
-          {"scratch", cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running)},
-          {"vocabulary", vocabulary_bytes_},
-          {"requests", running * request_bytes(program_->vocabulary_size)},
-          {"process", process_bytes(cpu_.threads)},
-          {"cache", plan.cache_bytes}};
+  std::vector<MemoryPart> all = {
+      {"weights", weight_bytes_},
+      {"scratch", cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running)},
+      {"vocabulary", vocabulary_bytes_},
+      {"requests", running * request_bytes(program_->vocabulary_size)},
+      {"process", process_bytes(cpu_.threads)},
+      {"cache", plan.cache_bytes}};
+  if (plan.drafting.bytes > 0) {
+    all.insert(all.end() - 1, {"drafts", plan.drafting.bytes});
+  }
+  return all;
 }
 
 std::string MemoryBudget::describe(const EngineOptions& plan) const {
@@ -145,7 +150,8 @@ void MemoryBudget::choose_cache(const std::vector<CacheSettings>& choices,
   EngineOptions trial = with_least_step(plan);
   EngineOptions smallest = trial;
   std::size_t longest = 0;
-  for (const CacheSettings& choice : choices) {
+  for (CacheSettings choice : choices) {
+    choice.draft_types = options_->cache.draft_types;
     plan.cache = choice;
     if (fit_step(plan)) {
       spdlog::warn(

@@ -32,6 +32,8 @@ class MemoryBudget {
   // it warns and plans for no more cache than that. Otherwise it throws kOutOfMemory.
   void fit(EngineOptions& plan) const;
 
+  // What the other parts leave.
+  std::size_t cache_room(const EngineOptions& plan) const;
   // The cache is the last.
   std::vector<MemoryPart> parts(const EngineOptions& plan) const;
   // Such as "weights 372.7 MiB, scratch 29.0 MiB, ...".
@@ -39,7 +41,6 @@ class MemoryBudget {
 
  private:
   std::size_t bytes_beside_cache(const EngineOptions& plan) const;
-  std::size_t cache_room(const EngineOptions& plan) const;
   std::size_t mib_needed(const EngineOptions& plan) const;
   EngineOptions with_least_step(EngineOptions plan) const;
   bool fit_step(EngineOptions& plan) const;

@@ -1,10 +1,12 @@
 #include "cli/served_model.h"
 
+#include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
 #include <utility>
 
 #include "cli/cache_summary.h"
+#include "cli/draft_flags.h"
 #include "cli/memory_budget.h"
 #include "cli/prefix_flags.h"
 #include "server/anthropic_routes.h"
@@ -31,6 +33,7 @@ void add_served_model_flags(Flags& flags, ServedModelOptions& options) {
       options.metrics);
   options.disk.add_to(flags);
   add_model_flags(flags, options.model);
+  add_draft_flags(flags, options.drafts, options.model);
   add_prefix_flags(flags, options.model.prefix, options.generation);
   add_generation_flags(flags, options.generation);
   add_decision_flags(flags, options.decisions);
@@ -38,7 +41,8 @@ void add_served_model_flags(Flags& flags, ServedModelOptions& options) {
 
 ServedModel::ServedModel(ServedModelOptions options)
     : options_(std::move(options)),
-      model_(options_.model, std::bind_front(&DiskFlags::make_store, &options_.disk)),
+      model_(options_.model, options_.drafts,
+             std::bind_front(&DiskFlags::make_store, &options_.disk)),
       chat_(options_.generation.chat, model_.file.metadata(), model_.tokenizer),
       service_{.file = model_.file,
                .program = model_.program,
@@ -72,6 +76,10 @@ void ServedModel::log_summary() const {
                model_.engine_options.parallel);
   warn_of_foreign_calibration(options_.decisions, model_.file.path().filename().string());
   log_cache(model_.program, model_.cache_layout());
+  if (const DraftOptions& drafting = model_.engine_options.drafting; drafting.most_rows() > 0) {
+    spdlog::info("drafting with {}, up to {} tokens a step{}", fmt::join(drafting.names, ", "),
+                 drafting.rows, drafting.profit.enabled ? ", as far as it pays" : "");
+  }
   spdlog::info(
       "memory: {}",
       MemoryBudget(options_.model, model_.file, model_.program).describe(model_.engine_options));

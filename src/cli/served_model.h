@@ -19,6 +19,7 @@ struct ServedModelOptions {
   bool metrics = false;
   DiskFlags disk;
   ModelOptions model;
+  DraftSettings drafts;
   GenerationOptions generation;
   DecisionSettings decisions;
 };

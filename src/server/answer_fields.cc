@@ -80,21 +80,26 @@ Json miss_json(const std::optional<CacheMiss>& miss) {
 }  // namespace
 
 Json timings_json(const Timings& timings, const MessageMap& messages) {
-  return {{"cache_n", timings.cached_tokens},
-          {"cache_lcp_n", timings.cache.common},
-          {"cache_planned_n", timings.cache.planned},
-          {"cache_reprocessed_n", timings.computed_prompt_tokens()},
-          {"cache_source", source_name(timings.cache.source)},
-          {"cache_reason", reason_name(timings)},
-          {"cache_miss", miss_json(find_cache_miss(timings, messages))},
-          {"prompt_n", timings.computed_prompt_tokens()},
-          {"prompt_ms", timings.prompt_time.count()},
-          {"prompt_per_token_ms", milliseconds_each(timings.prompt_per_second())},
-          {"prompt_per_second", timings.prompt_per_second()},
-          {"predicted_n", timings.generated_tokens},
-          {"predicted_ms", timings.generation_time.count()},
-          {"predicted_per_token_ms", milliseconds_each(timings.generated_per_second())},
-          {"predicted_per_second", timings.generated_per_second()}};
+  Json fields = {{"cache_n", timings.cached_tokens},
+                 {"cache_lcp_n", timings.cache.common},
+                 {"cache_planned_n", timings.cache.planned},
+                 {"cache_reprocessed_n", timings.computed_prompt_tokens()},
+                 {"cache_source", source_name(timings.cache.source)},
+                 {"cache_reason", reason_name(timings)},
+                 {"cache_miss", miss_json(find_cache_miss(timings, messages))},
+                 {"prompt_n", timings.computed_prompt_tokens()},
+                 {"prompt_ms", timings.prompt_time.count()},
+                 {"prompt_per_token_ms", milliseconds_each(timings.prompt_per_second())},
+                 {"prompt_per_second", timings.prompt_per_second()},
+                 {"predicted_n", timings.generated_tokens},
+                 {"predicted_ms", timings.generation_time.count()},
+                 {"predicted_per_token_ms", milliseconds_each(timings.generated_per_second())},
+                 {"predicted_per_second", timings.generated_per_second()}};
+  if (timings.has_drafter) {
+    fields["draft_n"] = timings.drafted_tokens;
+    fields["draft_n_accepted"] = timings.accepted_tokens;
+  }
+  return fields;
 }
 
 Json usage_json(const Timings& timings) {

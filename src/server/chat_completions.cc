@@ -171,6 +171,8 @@ class ChatWording final : public ChoicesWording {
     for (const Answer& other : std::span(endings_).subspan(1)) {
       Timings& sum = all.timings;
       sum.generated_tokens += other.timings.generated_tokens;
+      sum.drafted_tokens += other.timings.drafted_tokens;
+      sum.accepted_tokens += other.timings.accepted_tokens;
       sum.generation_time += other.timings.generation_time;
       sum.reasoning_tokens =
           sum.reasoning_tokens.value_or(0) + other.timings.reasoning_tokens.value_or(0);

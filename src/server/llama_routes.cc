@@ -159,12 +159,19 @@ Json describe_prefix_cache(const Service& service) {
           {"disk", status.store.has_value()}};
 }
 
+Json describe_speculation(const DraftOptions& drafting) {
+  return {{"types", drafting.names},
+          {"tokens_per_step", drafting.most_rows()},
+          {"controller", drafting.profit.enabled ? "profit" : "off"}};
+}
+
 RouteResponse describe_server(const Service& service, const RouteRequest& /*http*/) {
   const EngineOptions& options = service.engine.options();
   const Json defaults = {{"params", settings_json(service.defaults)}, {"n_ctx", options.context}};
   return {.body = json_text({{"default_generation_settings", defaults},
                              {"total_slots", options.parallel},
                              {"prefix_cache", describe_prefix_cache(service)},
+                             {"speculation", describe_speculation(options.drafting)},
                              {"model_alias", service.model_name},
                              {"model_path", service.file.path().string()},
                              {"modalities", {{"vision", false}, {"audio", false}}},

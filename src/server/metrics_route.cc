@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -21,6 +22,15 @@ class Page {
   void gauge(std::string_view name, auto value, std::string_view help) {
     describe(name, "gauge", help);
     text_ += fmt::format("{} {}\n", name, value);
+  }
+
+  // One series for each index, which is its `label`.
+  void counters(std::string_view name, std::string_view label, std::span<const std::size_t> values,
+                std::string_view help) {
+    describe(name, "counter", help);
+    for (std::size_t index = 0; index < values.size(); ++index) {
+      text_ += fmt::format("{}{{{}=\"{}\"}} {}\n", name, label, index, values[index]);
+    }
   }
 
   void histogram(std::string_view name, const Histogram& values, std::string_view help) {
@@ -76,9 +86,11 @@ void add_finished_requests(const RequestTotals& totals, Page& page) {
 
 void add_scheduler(const EngineStatus& status, Page& page) {
   page.counter("llamacpp:n_decode_total", status.steps, "Steps of the model.");
-  page.gauge("llamacpp:n_busy_slots_per_decode",
-             ratio(status.generated_tokens, static_cast<double>(status.steps)),
-             "Requests that get a token in the mean step.");
+  page.gauge(
+      "llamacpp:n_busy_slots_per_decode",
+      ratio(status.generated_tokens - std::min(status.generated_tokens, status.accepted_tokens),
+            static_cast<double>(status.steps)),
+      "Requests that get a token in the mean step.");
   page.gauge("llamacpp:requests_processing", status.running, "Requests running.");
   page.gauge("llamacpp:requests_deferred", status.waiting, "Requests in the queue.");
   page.counter("cairn:requests_finished_total", status.finished, "Sequences that finished.");
@@ -87,6 +99,19 @@ void add_scheduler(const EngineStatus& status, Page& page) {
   page.gauge("cairn:cache_used_bytes", status.used_bytes,
              "Memory of running requests and cached states.");
   page.gauge("cairn:cache_budget_bytes", status.budget_bytes, "The most that they may take.");
+}
+
+void add_speculation(const EngineStatus& status, const DraftOptions& drafting, Page& page) {
+  page.counter("llamacpp:spec_decode_num_drafts_total", status.drafts, "Drafts verified.");
+  page.counter("llamacpp:spec_decode_num_draft_tokens_total", status.drafted_tokens,
+               "Tokens in those drafts.");
+  page.counter("llamacpp:spec_decode_num_accepted_tokens_total", status.accepted_tokens,
+               "Drafted tokens that the model agreed with.");
+  if (drafting.most_rows() > 0) {
+    page.counters("llamacpp:spec_decode_num_accepted_tokens_per_pos_total", "position",
+                  std::span(status.accepted_by_position).first(drafting.most_rows()),
+                  "The same, by their place in the draft.");
+  }
 }
 
 void add_prefix_cache(const EngineStatus& status, Page& page) {
@@ -138,6 +163,7 @@ RouteResponse report_metrics(const Service& service, bool enabled, const RouteRe
   Page page;
   add_finished_requests(service.metrics->totals(), page);
   add_scheduler(status, page);
+  add_speculation(status, service.engine.options().drafting, page);
   add_prefix_cache(status, page);
   add_tails(service, page);
   return {.body = page.text(),

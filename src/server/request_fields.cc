@@ -200,6 +200,17 @@ void read_sampling(const JsonFields& fields, const Tokenizer& tokenizer, Samplin
   }
 }
 
+// llama-server's name has a dot in it, and some clients nest it there. -1 sets no limit.
+void read_most_drafts(const JsonFields& fields, Request& request) {
+  std::optional<std::int64_t> most = fields.integer("speculative.n_max", -1);
+  if (const Json* nested = fields.object("speculative"); nested != nullptr && !most) {
+    read_field("speculative", [&] { most = JsonFields(*nested).integer("n_max", -1); });
+  }
+  if (const std::int64_t limit = most.value_or(-1); limit >= 0) {
+    request.most_drafts = static_cast<std::size_t>(limit);
+  }
+}
+
 }  // namespace
 
 const Json* find_schema(const JsonFields& fields) {
@@ -230,6 +241,7 @@ Request read_request(const JsonFields& fields, Request defaults, const Tokenizer
   read_strings(fields, "stop", request.stop_strings);
   read_cache_fields(fields, request);
   read_reasoning_fields(fields, request.reasoning);
+  read_most_drafts(fields, request);
   // The later name wins.
   for (const std::string_view name : {"max_tokens", "max_completion_tokens", "n_predict"}) {
     if (const std::int64_t limit = fields.integer(name, -2).value_or(-1); limit >= 0) {

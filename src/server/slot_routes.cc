@@ -187,7 +187,7 @@ RouteResponse list(Engine& engine, bool listed, const RouteRequest& http) {
   for (const SlotStatus& slot : slots) {
     all.push_back({{"id", all.size()},
                    {"n_ctx", engine.options().context},
-                   {"speculative", false},
+                   {"speculative", engine.options().drafting.most_rows() > 0},
                    {"is_processing", slot.busy},
                    {"n_tokens", slot.tokens}});
   }
