@@ -9,6 +9,7 @@
 
 #include "base/machine.h"
 #include "cli/cache_summary.h"
+#include "cli/device_list.h"
 #include "cli/memory_budget.h"
 #include "cli/table.h"
 #include "cpu/cpu_memory.h"
@@ -52,6 +53,16 @@ std::vector<Component> list_components(const CacheLayout& layout, const BenchRes
           {"kv_peak_bytes", "peak", *result.peak_bytes}};
 }
 
+// Devices reserve all of it at load, so it is the same for every test.
+void add_device_bytes(const Offload& offload, Json& json) {
+  const DeviceBytes bytes = offload.device_bytes();
+  json["device_weights_bytes"] = bytes.weights;
+  json["device_cache_bytes"] = bytes.cache;
+  json["device_resident_bytes"] = bytes.weights + bytes.cache;
+  json["device_transient_bytes"] = bytes.scratch;
+  json["device_peak_bytes"] = bytes.total();
+}
+
 Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchResult& result) {
   const CacheLayout layout = model.cache_layout();
   const CacheSettings& cache = layout.settings();
@@ -62,6 +73,7 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                            {"requested", group.requested_tail},
                            {"effective", group.effective_tail}});
   }
+  const Offload& offload = model.offload;
   Json json = {{"build_version", CAIRN_VERSION},
                {"cpu_info", processor_name()},
                {"backends", model.backend->description()},
@@ -77,7 +89,10 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
                {"kv_tail_tokens_effective", first.effective_tail},
                {"kv_tail_groups", tail_groups},
                {"kv_tail_type", describe(first.tail_type).name},
-               {"n_gpu_layers", 0},
+               {"n_gpu_layers", offload.layers()},
+               {"n_cpu_moe", offload.placement.cpu_expert_layers},
+               {"no_kv_offload", offload.placement.cache_on_cpu},
+               {"devices", offload.device_names()},
                {"n_prompt", result.prompt},
                {"n_gen", result.generated},
                {"n_depth", result.depth},
@@ -95,7 +110,8 @@ Json to_json(const LoadedModel& model, const ModelOptions& options, const BenchR
     const CacheBytes bytes = layout.components(result.cached_tokens);
     json["kv_swa_resident_bytes"] = sliding;
     json["kv_global_resident_bytes"] = bytes.total() - bytes.recurrent - sliding;
-    const MemoryBudget budget(options, model.file, model.program);
+    add_device_bytes(offload, json);
+    const MemoryBudget budget(options, model.file, model.program, offload);
     for (const MemoryPart& part : budget.parts(model.engine_options)) {
       json[fmt::format("budget_{}_bytes", part.name)] = part.bytes;
     }
@@ -123,8 +139,13 @@ std::string to_markdown(const LoadedModel& model, const ModelOptions& options,
   }
   std::string memory;
   if (results.front().peak_bytes) {
-    const MemoryBudget budget(options, model.file, model.program);
+    const MemoryBudget budget(options, model.file, model.program, model.offload);
     memory = fmt::format("memory: {}\n", budget.describe(model.engine_options));
+  }
+  if (!model.offload.on_cpu()) {
+    for (const std::string& line : describe_offload(model.offload)) {
+      memory += fmt::format("placement: {}\n", line);
+    }
   }
   return fmt::format(
       "{}, {}, on {} with {} threads\ncache: {}\ntail of {}\n{}\n{}", model.program.architecture,

@@ -28,13 +28,14 @@ ModelOptions at_least_context(ModelOptions options) {
 std::size_t least_bytes(const ModelOptions& options, const ModelFile& file,
                         const Speculation& speculation) {
   const Program& program = speculation.program();
-  EngineOptions plan = plan_as_asked(options, program, speculation.drafting());
+  EngineOptions asked = plan_as_asked(options, program, speculation.drafting());
   if (options.context == 0 && options.fit) {
-    plan.context = std::min(plan.context, kLeastSharedContext);
+    asked.context = std::min(asked.context, kLeastSharedContext);
   }
+  auto [plan, offload] = plan_devices(options, file, program, asked);
   plan.cache_bytes = plan.bytes_needed(program.state);
   std::size_t bytes = 0;
-  for (const MemoryPart& part : MemoryBudget(options, file, program).parts(plan)) {
+  for (const MemoryPart& part : MemoryBudget(options, file, program, offload).parts(plan)) {
     bytes += part.bytes;
   }
   return bytes - common_bytes();
@@ -83,7 +84,7 @@ PreparedModel prepare_model(ServedModelOptions options, const WrapRoutes& wrap) 
   const std::size_t least = least_bytes(options.model, file, speculation);
   if (least > all) {
     // If it cannot be made to fit, it fails here, before others are unloaded for it.
-    plan_engine(options.model, file, speculation.program(), speculation.drafting());
+    plan_model(options.model, file, speculation.program(), speculation.drafting());
   }
   return {std::min(least, all), [options = std::move(options), wrap, all](std::size_t bytes) {
             ServedModelOptions own = options;

@@ -8,7 +8,7 @@
 #include "cli/decide/provenance.h"
 #include "cli/decide/scoring.h"
 #include "cli/decision_flags.h"
-#include "cli/process_memory.h"
+#include "cli/load_backend.h"
 #include "cli/time_left.h"
 
 namespace cairn {
@@ -54,16 +54,18 @@ void run_decide(Arguments arguments) {
     return;
   }
 
-  const EngineOptions plan = plan_decide_engine(options, counts, file, program);
   const std::string digest = model_sha256(file);
-  shed_idle_memory(file);
-  const std::unique_ptr<Backend> backend = make_cpu_backend(program, options.model.cpu);
-  Engine engine(*backend, tokenizer, plan);
-  const Json model = describe_model(options, file, digest, *backend, plan, most_tokens);
+  const LoadedBackend loaded =
+      load_backend(options.model, file, program, [&](const ModelOptions& model) {
+        return plan_decide_engine(options, model, counts, file, program);
+      });
+  const EngineOptions& plan = loaded.plan.engine;
+  Engine engine(*loaded.backend, tokenizer, plan);
+  const Json model = describe_model(options, file, digest, loaded, most_tokens);
   ResultFile results(options.output, options.existing,
                      identify_run(options, input, digest, plan.cache), input.size());
   spdlog::info("{} on {}: {} mode, a context of {} tokens, up to {} at once", program.architecture,
-               backend->description(), name_of(options.mode), plan.context, plan.parallel);
+               loaded.backend->description(), name_of(options.mode), plan.context, plan.parallel);
 
   const TimeLeft scoring;
   const ScoringTotals totals =

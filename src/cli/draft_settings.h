@@ -35,7 +35,6 @@ std::optional<SpecType> model_type_among(const SpecTypes& types);
 // What the --spec-* flags ask for. As it is built, it asks for no drafter.
 struct DraftSettings {
   std::optional<SpecTypes> types = SpecTypes();  // Unset: the draft model's, or the defaults.
-  bool ngrams_by_default = true;
   ModelSource source;
   std::optional<std::size_t> most_tokens;
   std::size_t least_tokens = 0;

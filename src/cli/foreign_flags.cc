@@ -51,16 +51,15 @@ void refuse(Flags& flags, std::initializer_list<Lacking> entries) {
 
 void add_foreign_model_flags(Flags& flags) {
   using enum Takes;
-  accept(flags, kNothing,
-         {"-fa,--flash-attn", "-kvu,--kv-unified,-no-kvu,--no-kv-unified", "--mmap,--no-mmap",
-          "-dio,--direct-io,-ndio,--no-direct-io", "--repack,-nr,--no-repack", "--no-host",
-          "-cb,--cont-batching", "--warmup,--no-warmup", "--swa-full",
-          "-kvo,--kv-offload,-nkvo,--no-kv-offload", "--op-offload,--no-op-offload",
-          "-cmoe,--cpu-moe", "--no-mmproj,--no-mmproj-auto,--no-mmproj-offload", "--perf,--no-perf",
-          "--no-context-shift", "--log-prefix,--log-timestamps", "--log-colors"});
+  accept(
+      flags, kNothing,
+      {"-fa,--flash-attn", "-kvu,--kv-unified,-no-kvu,--no-kv-unified", "--mmap,--no-mmap",
+       "-dio,--direct-io,-ndio,--no-direct-io", "--repack,-nr,--no-repack", "--no-host",
+       "-cb,--cont-batching", "--warmup,--no-warmup", "--swa-full", "--op-offload,--no-op-offload",
+       "--no-mmproj,--no-mmproj-auto,--no-mmproj-offload", "--perf,--no-perf", "--no-context-shift",
+       "--log-prefix,--log-timestamps", "--log-colors"});
   accept(flags, kValue,
-         {"-tb,--threads-batch", "--poll,--poll-batch", "-dt,--defrag-thold", "-ncmoe,--n-cpu-moe",
-          "-sm,--split-mode", "-mg,--main-gpu", "-fitt,--fit-target", "-fitc,--fit-ctx", "--keep"});
+         {"-tb,--threads-batch", "--poll,--poll-batch", "-dt,--defrag-thold", "--keep"});
   refuse(
       flags,
       {{"-mm,--mmproj,-mmu,--mmproj-url", "LLAMA_ARG_MMPROJ,LLAMA_ARG_MMPROJ_URL", kValue,
@@ -70,8 +69,6 @@ void add_foreign_model_flags(Flags& flags) {
        {"--context-shift", "LLAMA_ARG_CONTEXT_SHIFT", kNothing, "shifting the context"},
        {"--cache-type-k-swa,--cache-type-v-swa",
         "LLAMA_ARG_CACHE_TYPE_K_SWA,LLAMA_ARG_CACHE_TYPE_V_SWA", kValue, "sliding-window layers"},
-       {"-dev,--device", "LLAMA_ARG_DEVICE", kValue, "GPUs", "none"},
-       {"-ts,--tensor-split", "LLAMA_ARG_TENSOR_SPLIT", kValue, "GPUs"},
        {"-ot,--override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", kValue, "placing single tensors"},
        {"--override-kv", "", kValue, "overriding a model's metadata"},
        {"--rpc", "LLAMA_ARG_RPC", kValue, "remote back ends"},
@@ -102,8 +99,6 @@ void add_foreign_draft_flags(Flags& flags) {
           "-tbd,--spec-draft-threads-batch,--threads-batch-draft",
           "--spec-draft-poll,--poll-draft,--spec-draft-poll-batch,--poll-batch-draft",
           "-cd,--spec-draft-ctx-size,--ctx-size-draft", "--spec-draft-p-split,--draft-p-split",
-          "-ngld,--spec-draft-ngl,--gpu-layers-draft,--n-gpu-layers-draft",
-          "-devd,--spec-draft-device,--device-draft",
           "-ncmoed,--spec-draft-n-cpu-moe,--spec-draft-ncmoe,--n-cpu-moe-draft"});
   refuse(flags,
          {{"-lcs,--lookup-cache-static,-lcd,--lookup-cache-dynamic", "", kValue,

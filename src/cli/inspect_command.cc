@@ -1,13 +1,15 @@
 #include <algorithm>
 #include <map>
 #include <string>
+#include <utility>
 #include <variant>
 #include <vector>
 
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
-#include "cli/loaded_model.h"
+#include "cli/device_list.h"
 #include "cli/memory_budget.h"
+#include "cli/model_plan.h"
 #include "cli/table.h"
 #include "engine/cache_fit.h"
 
@@ -36,6 +38,16 @@ void print_architecture(const ModelFile& file, const Program& program) {
   }
   fmt::print("Vocabulary    {} tokens\n", program.vocabulary_size);
   fmt::print("Trained on    {} tokens of context\n", program.trained_context);
+}
+
+void print_placement(const Offload& offload) {
+  std::string heading = "Placement";
+  for (const std::string& line : describe_offload(offload)) {
+    fmt::print("{:<14}{}\n", std::exchange(heading, ""), line);
+  }
+  if (!offload.warning.empty()) {
+    fmt::print("{:<14}{}\n", "", offload.warning);
+  }
 }
 
 void print_weights(const ModelFile& file) {
@@ -139,10 +151,11 @@ void run_inspect(Arguments arguments) {
   }
   const ModelFile file(resolve_model(options.source));
   const Program program = load_program(file, options.rope);
-  const EngineOptions plan = plan_engine(options, file, program);
+  const auto [plan, offload] = plan_model(options, file, program);
   print_architecture(file, program);
+  print_placement(offload);
   print_weights(file);
-  print_budget(MemoryBudget(options, file, program), plan);
+  print_budget(MemoryBudget(options, file, program, offload), plan);
   print_memory_plan(program, plan);
   print_cache_types(program, plan);
 }

@@ -1,10 +1,9 @@
 #pragma once
 
-#include <cstddef>
 #include <functional>
 #include <memory>
 
-#include "cli/model_flags.h"
+#include "cli/load_backend.h"
 #include "cli/speculation.h"
 #include "engine/engine.h"
 #include "program/backend.h"
@@ -12,15 +11,6 @@
 #include "weights/model_file.h"
 
 namespace cairn {
-
-// What the flags ask for, before anything is fitted to memory.
-EngineOptions plan_as_asked(const ModelOptions& options, const Program& program,
-                            const DraftOptions& drafting = {});
-
-// What the flags and the machine's total memory allow for this model; see MemoryBudget::fit. Throws
-// kOutOfMemory, and what CacheLayout does.
-EngineOptions plan_engine(const ModelOptions& options, const ModelFile& file,
-                          const Program& program, const DraftOptions& drafting = {});
 
 // Makes the tier below the engine's memory, or null for none.
 using MakeStore = std::function<std::unique_ptr<StateStore>(
@@ -37,8 +27,10 @@ struct LoadedModel {
   const Speculation speculation;
   const Program& program;
   const Tokenizer tokenizer;
-  const EngineOptions engine_options;
-  const std::unique_ptr<Backend> backend;
+  const LoadedBackend loaded;
+  const EngineOptions& engine_options = loaded.plan.engine;
+  const Offload& offload = loaded.plan.offload;
+  const std::unique_ptr<Backend>& backend = loaded.backend;
   Engine engine;
 };
 

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "cli/commands.h"
+#include "cli/device_list.h"
 #include "server/request_id.h"
 
 namespace cairn {
@@ -46,6 +47,10 @@ void print_help() {
       "\n'cairn COMMAND --help' shows its flags and examples; 'cairn --version' the version.\n");
 }
 
+bool asks_for_devices(const std::string& argument) {
+  return argument == "--list-devices" || argument == "--list_devices";
+}
+
 void run(Arguments arguments) {
   const std::string name = arguments.empty() ? "help" : arguments.front();
   if (name == "help" || name == "--help" || name == "-h") {
@@ -54,6 +59,10 @@ void run(Arguments arguments) {
   }
   if (name == "--version") {
     fmt::print("cairn {}\n", CAIRN_VERSION);
+    return;
+  }
+  if (std::ranges::any_of(arguments, asks_for_devices)) {
+    fmt::print("{}", list_devices());
     return;
   }
   const std::vector<Command> known = commands();

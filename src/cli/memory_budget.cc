@@ -34,11 +34,14 @@ std::size_t default_memory_budget() {
 }
 
 MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
-                           const Program& program)
+                           const Program& program, const Offload& offload)
     : options_(&options),
       program_(&program),
-      file_bytes_(file.size_bytes()),
-      weight_bytes_(cpu_weight_bytes(program, options.cpu)),
+      offload_(offload),
+      file_bytes_(left_of(file.size_bytes(), offload.device_bytes().weights) +
+                  offload.shared_bytes()),
+      weight_bytes_(offload.on_cpu() ? cpu_weight_bytes(program, options.cpu)
+                                     : offload.memory.host_weights),
       vocabulary_bytes_(vocabulary_bytes(file.metadata())),
       cpu_{thread_count(options.cpu), options.cpu.instruction_set},
       budget_(options.memory_budget.value_or(default_memory_budget())),
@@ -47,17 +50,32 @@ MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
 
 std::vector<MemoryPart> MemoryBudget::parts(const EngineOptions& plan) const {
   const std::size_t running = std::min(plan.parallel, plan.step_rows);
-  std::vector<MemoryPart> all = {
-      {"weights", weight_bytes_},
-      {"scratch", cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running)},
-      {"vocabulary", vocabulary_bytes_},
-      {"requests", running * request_bytes(program_->vocabulary_size)},
-      {"process", process_bytes(cpu_.threads)},
-      {"cache", plan.cache_bytes}};
+  std::vector<MemoryPart> parts = {{"weights", weight_bytes_},
+                                   {"scratch", scratch_bytes(plan)},
+                                   {"vocabulary", vocabulary_bytes_},
+                                   {"requests", running * request_bytes(program_->vocabulary_size)},
+                                   {"process", process_bytes(cpu_.threads)}};
   if (plan.drafting.bytes > 0) {
-    all.insert(all.end() - 1, {"drafts", plan.drafting.bytes});
+    parts.push_back({"drafts", plan.drafting.bytes});
   }
-  return all;
+  if (offload_.shared_bytes() > 0) {
+    parts.push_back({"device", offload_.shared_bytes()});
+  }
+  parts.push_back({"cache", plan.cache_bytes});
+  return parts;
+}
+
+std::size_t MemoryBudget::scratch_bytes(const EngineOptions& plan) const {
+  if (!offload_.on_cpu()) {
+    return offload_.memory.host_scratch;
+  }
+  const std::size_t running = std::min(plan.parallel, plan.step_rows);
+  return cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running);
+}
+
+std::size_t MemoryBudget::room_for_backend(const EngineOptions& plan) const {
+  const std::size_t backend = weight_bytes_ + scratch_bytes(plan) + offload_.shared_bytes();
+  return left_of(budget_, bytes_beside_cache(plan) - backend + plan.bytes_needed(program_->state));
 }
 
 std::string MemoryBudget::describe(const EngineOptions& plan) const {

@@ -7,6 +7,7 @@
 
 #include "cli/model_flags.h"
 #include "engine/engine_options.h"
+#include "gpu/offload.h"
 #include "program/program.h"
 #include "weights/model_file.h"
 
@@ -22,10 +23,11 @@ struct MemoryPart {
 std::size_t default_memory_budget();
 
 // Divides --memory-budget. The cache gets what the other parts leave, and those are computed from
-// the model and the flags, so a restart chooses the same. It borrows its arguments.
+// the model and the flags, so a restart chooses the same. It borrows the options and the program.
 class MemoryBudget {
  public:
-  MemoryBudget(const ModelOptions& options, const ModelFile& file, const Program& program);
+  MemoryBudget(const ModelOptions& options, const ModelFile& file, const Program& program,
+               const Offload& offload = {});
 
   // Sets `plan.cache_bytes`. Where the flags allow, it shrinks the step, and then the context or
   // the cache's types, until one full sequence fits. If only the model file and that sequence do,
@@ -34,6 +36,9 @@ class MemoryBudget {
 
   // What the other parts leave.
   std::size_t cache_room(const EngineOptions& plan) const;
+  // What one full sequence and the process leave for weights, scratch and devices.
+  std::size_t room_for_backend(const EngineOptions& plan) const;
+
   // The cache is the last.
   std::vector<MemoryPart> parts(const EngineOptions& plan) const;
   // Such as "weights 372.7 MiB, scratch 29.0 MiB, ...".
@@ -41,6 +46,7 @@ class MemoryBudget {
 
  private:
   std::size_t bytes_beside_cache(const EngineOptions& plan) const;
+  std::size_t scratch_bytes(const EngineOptions& plan) const;
   std::size_t mib_needed(const EngineOptions& plan) const;
   EngineOptions with_least_step(EngineOptions plan) const;
   bool fit_step(EngineOptions& plan) const;
@@ -50,7 +56,8 @@ class MemoryBudget {
 
   const ModelOptions* options_;
   const Program* program_;
-  std::size_t file_bytes_;
+  Offload offload_;
+  std::size_t file_bytes_;  // Less what devices hold in memory of their own.
   std::size_t weight_bytes_;
   std::size_t vocabulary_bytes_;
   CpuOptions cpu_;

@@ -1,11 +1,10 @@
 #include "cli/model_flags.h"
 
-#include <spdlog/spdlog.h>
-
 #include <cstdint>
 
 #include "base/ascii.h"
 #include "cli/cache_flags.h"
+#include "cli/device_flags.h"
 #include "cli/foreign_flags.h"
 
 namespace cairn {
@@ -39,14 +38,6 @@ RopeScaling parse_rope_scaling(const std::string& value) {
     fail(ErrorCode::kInvalidArgument, "expected none, linear or yarn, got '{}'", value);
   }
   return RopeScaling::kYarn;
-}
-
-// The flag is an upper limit, which no layers at all satisfy.
-void check_gpu_layers(const std::string& value) {
-  const std::string word = lower_case(value);
-  if (word == "all" || (word != "auto" && parse_number<int>(value) != 0)) {
-    spdlog::warn("-ngl {}: Cairn has no GPU back end, so every layer runs on the CPU", value);
-  }
 }
 
 // Whether the mode locks memory. The others only choose how llama.cpp reads the file.
@@ -102,10 +93,6 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
                     "no flag sets them (default: on)",
                     "LLAMA_ARG_FIT"},
                    options.fit);
-  flags.add(
-      {"-ngl,--gpu-layers,--n-gpu-layers",
-       "The most layers to put on a GPU; Cairn runs them all on the CPU", "LLAMA_ARG_N_GPU_LAYERS"},
-      "N", check_gpu_layers);
   flags.add({"--cpu-isa", "An instruction set such as AVX2 (default: the best available)",
              "LLAMA_ARG_CPU_ISA"},
             "NAME", options.cpu.instruction_set);
@@ -143,6 +130,7 @@ void add_hub_access_flags(Flags& flags, ModelSource& source) {
 void add_model_flags(Flags& flags, ModelOptions& options) {
   add_source_flags(flags, options.source);
   add_compute_flags(flags, options);
+  add_device_flags(flags, options.devices);
   add_cache_flags(flags, options);
   add_rope_flags(flags, options.rope);
   add_foreign_model_flags(flags);

@@ -7,6 +7,7 @@
 #include "cli/flags.h"
 #include "cli/model_source.h"
 #include "cpu/cpu_backend.h"
+#include "gpu/device_options.h"
 #include "kv/cache_settings.h"
 #include "models/registry.h"
 #include "prefix/prefix_options.h"
@@ -20,6 +21,7 @@ struct ModelOptions {
   ModelSource source;
   RopeOverrides rope;
   CpuOptions cpu;
+  DeviceOptions devices;
   std::size_t context = 0;  // 0: the model's own.
   std::size_t batch = 2048;
   std::size_t micro_batch = 512;
@@ -30,7 +32,7 @@ struct ModelOptions {
   bool cache_given = false;   // Whether a flag or variable chose any of `cache`.
   std::string tail_group_id;  // See TailRequest.
   PrefixOptions prefix;
-  // Whether plan_engine may choose what the flags leave open. Commands that measure turn it off
+  // Whether plan_model may choose what the flags leave open. Commands that measure turn it off
   // after parsing, and then get `context` and `cache` exactly, or an error.
   bool fit = true;
 };

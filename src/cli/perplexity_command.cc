@@ -8,7 +8,7 @@
 
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
-#include "cli/loaded_model.h"
+#include "cli/load_backend.h"
 #include "cli/text_file.h"
 #include "cli/time_left.h"
 #include "engine/vocabulary_check.h"
@@ -109,18 +109,20 @@ void measure(PerplexityOptions options) {
   const Corpus corpus = read_corpus(options, tokenizer, base);
   options.model.context = corpus.context;
   options.model.fit = false;
-  const EngineOptions plan = plan_engine(options.model, file, program);
-  const CacheLayout layout = plan.layout(program.state);
+  options.model.parallel = 1;
+  options.model.devices.outputs = kPageTokens;
   std::optional<BaseWriter> save;
   if (!options.compare && !options.base_path.empty()) {
     save.emplace(options.base_path, corpus, program.vocabulary_size);
   }
 
+  const auto [plan, backend] = load_backend(options.model, file, program);
+  const CacheLayout layout = plan.engine.layout(program.state);
   log_cache(program, layout);
   spdlog::info("scoring {} tokens: {} x {} of context", corpus.scored(), corpus.chunks(),
                corpus.context);
-  const auto backend = make_cpu_backend(program, options.model.cpu);
-  Scorer scorer(*backend, leading_token(tokenizer), plan.step_rows, options.model.cpu.threads);
+  Scorer scorer(*backend, leading_token(tokenizer), plan.engine.step_rows,
+                options.model.cpu.threads);
   Reporter reporter(options.compare);
   reporter.finish(scorer.run(
       corpus, layout,

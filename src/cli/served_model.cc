@@ -49,6 +49,7 @@ ServedModel::ServedModel(ServedModelOptions options)
                .tokenizer = model_.tokenizer,
                .chat = chat_,
                .engine = model_.engine,
+               .offload = model_.offload,
                .model_name =
                    options_.alias.empty() ? model_.file.path().filename().string() : options_.alias,
                .defaults = options_.generation.defaults(model_.file.metadata(), model_.tokenizer),
@@ -80,9 +81,9 @@ void ServedModel::log_summary() const {
     spdlog::info("drafting with {}, up to {} tokens a step{}", fmt::join(drafting.names, ", "),
                  drafting.rows, drafting.profit.enabled ? ", as far as it pays" : "");
   }
-  spdlog::info(
-      "memory: {}",
-      MemoryBudget(options_.model, model_.file, model_.program).describe(model_.engine_options));
+  spdlog::info("memory: {}",
+               MemoryBudget(options_.model, model_.file, model_.program, model_.offload)
+                   .describe(model_.engine_options));
 }
 
 }  // namespace cairn

@@ -6,8 +6,8 @@
 #include <array>
 #include <utility>
 
-#include "cli/loaded_model.h"
 #include "cli/memory_budget.h"
+#include "cli/model_plan.h"
 #include "cli/process_memory.h"
 #include "draft/draft_vocabulary.h"
 #include "draft/model_drafter.h"
@@ -76,6 +76,7 @@ struct Speculation::Inputs {
   const ModelOptions& model;
   const DraftSettings& settings;
   const ModelFile& file;
+  Offload offload;                // Without drafters.
   std::size_t plain_context = 0;  // What fits without drafters, with the step and cache as asked.
 };
 
@@ -85,7 +86,8 @@ Speculation::Speculation(const ModelOptions& model, const DraftSettings& setting
   if (settings.is_off()) {
     return;
   }
-  Inputs inputs{model, settings, file};
+  Inputs inputs{model, settings, file,
+                plan_devices(model, file, program_, plan_as_asked(model, program_)).offload};
   inputs.plain_context = longest_context(inputs);
   if (settings.are_named()) {
     take_named(inputs);
@@ -110,7 +112,7 @@ void Speculation::take_named(const Inputs& inputs) {
 
 void Speculation::take_defaults(const Inputs& inputs) {
   SpecTypes types;
-  if (inputs.settings.ngrams_by_default) {
+  if (inputs.offload.on_cpu()) {
     types.insert(SpecType::kNgramMapK);
   }
   if (has_mtp_head(inputs.file)) {
@@ -195,7 +197,8 @@ void Speculation::add_simple(const Inputs& inputs) {
   const CacheLayout layout(shape, options.cache);
   const std::size_t need = layout.peak_bytes(plan.context, plan.step_rows);
   const std::size_t target_need = plan.bytes_needed(program_.state);
-  const std::size_t room = MemoryBudget(inputs.model, inputs.file, program_).cache_room(plan);
+  const std::size_t room =
+      MemoryBudget(inputs.model, inputs.file, program_, inputs.offload).cache_room(plan);
   options.cache_bytes = scaled(room, need, need + target_need);
   if (inputs.model.context > 0 || !inputs.model.fit) {
     const std::size_t least = layout.peak_bytes(kLeastDraftContext, plan.step_rows);
@@ -222,7 +225,8 @@ void Speculation::add_attached(const Inputs& inputs, SpecType type) {
 
 std::size_t Speculation::longest_context(const Inputs& inputs) const {
   EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
-  plan.cache_bytes = MemoryBudget(inputs.model, inputs.file, program_).cache_room(plan);
+  plan.cache_bytes =
+      MemoryBudget(inputs.model, inputs.file, program_, inputs.offload).cache_room(plan);
   return context_that_fits(program_.state, plan);
 }
 

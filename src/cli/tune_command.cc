@@ -12,7 +12,7 @@
 #include "cli/cache_plan.h"
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
-#include "cli/loaded_model.h"
+#include "cli/load_backend.h"
 #include "cli/progress_bar.h"
 #include "cli/text_file.h"
 #include "cli/time_left.h"
@@ -103,8 +103,13 @@ std::string shell_word(const std::string& text) {
 // Runs the model over one corpus: first with the F16 cache, then with each trial's.
 class Meter {
  public:
-  Meter(const TuneOptions& options, Scorer& scorer, const Program& program, const Corpus& corpus)
-      : options_(&options), scorer_(&scorer), program_(&program), corpus_(&corpus) {
+  Meter(const TuneOptions& options, LoadedBackend loaded, std::optional<Token> leading,
+        const Program& program, const Corpus& corpus)
+      : options_(&options),
+        loaded_(std::move(loaded)),
+        leading_(leading),
+        program_(&program),
+        corpus_(&corpus) {
     // Beside the plan, since the temporary folder is often memory.
     const fs::path path = fmt::format("{}.{}.kld", options.plan_path, getpid());
     BaseWriter writer(path, corpus, program.vocabulary_size);
@@ -145,8 +150,14 @@ class Meter {
         bar.progress(name, static_cast<std::size_t>(fraction * static_cast<double>(bytes)), bytes);
       };
     }
-    return scorer_->run(*corpus_, CacheLayout(program_->state, settings, corpus_->context),
-                        scoring);
+    ModelPlan& plan = loaded_.plan;
+    // A device's back end serves one cache layout. The placement stays, so that runs compare.
+    if (std::exchange(plan.engine.cache, settings) != settings && !plan.offload.on_cpu()) {
+      loaded_.backend.reset();
+      loaded_.backend = make_backend(plan, *program_, options_->model.cpu);
+    }
+    Scorer scorer(*loaded_.backend, leading_, plan.engine.step_rows, options_->model.cpu.threads);
+    return scorer.run(*corpus_, plan.engine.layout(program_->state), scoring);
   }
 
   std::string time_left() const {
@@ -155,7 +166,8 @@ class Meter {
   }
 
   const TuneOptions* options_;
-  Scorer* scorer_;
+  LoadedBackend loaded_;
+  std::optional<Token> leading_;
   const Program* program_;
   const Corpus* corpus_;
   std::optional<BaseReader> base_;
@@ -201,10 +213,11 @@ void tune(TuneOptions options) {
   check_vocabulary(tokenizer, program);
   options.model.context = choose_context(options.model, program);
   options.model.fit = false;
-  const EngineOptions plan = plan_engine(options.model, file, program);
-  Corpus corpus{plan.context, {}};
+  options.model.devices.outputs = kPageTokens;
+  const std::size_t context = options.model.context;
+  Corpus corpus{context, {}};
   if (!options.text_path.empty()) {
-    corpus = cut_text(tokenizer, read_text_file(options.text_path), options.text_path, plan.context,
+    corpus = cut_text(tokenizer, read_text_file(options.text_path), options.text_path, context,
                       options.chunks);
   }
   if (options.plan_path.empty()) {
@@ -214,13 +227,12 @@ void tune(TuneOptions options) {
   check_outputs(options.plan_path, chart_path);
   AtomicFile chart(chart_path);
 
-  const auto backend = make_cpu_backend(program, options.model.cpu);
+  LoadedBackend loaded = load_backend(options.model, file, program);
   if (options.text_path.empty()) {
-    require_base_room(options.plan_path, plan.context, options.chunks, program.vocabulary_size);
-    corpus = write_own_text(*backend, tokenizer, plan, options.chunks);
+    require_base_room(options.plan_path, context, options.chunks, program.vocabulary_size);
+    corpus = write_own_text(*loaded.backend, tokenizer, loaded.plan.engine, options.chunks);
   }
-  Scorer scorer(*backend, leading_token(tokenizer), plan.step_rows, options.model.cpu.threads);
-  Meter meter(options, scorer, program, corpus);
+  Meter meter(options, std::move(loaded), leading_token(tokenizer), program, corpus);
   const SearchResult result =
       search_cache(program.state, options.limit, options.most_runs,
                    [&](const Trial& trial) { return meter.measure(trial); });

@@ -1,4 +1,4 @@
-cairn_library(server cairn_chat cairn_engine nlohmann_json::nlohmann_json OpenSSL::Crypto)
+cairn_library(server cairn_chat cairn_engine cairn_gpu nlohmann_json::nlohmann_json OpenSSL::Crypto)
 # httplib's own target turns on TLS and compression, which double its compile time.
 target_include_directories(cairn_server SYSTEM PRIVATE
   $<TARGET_PROPERTY:httplib::httplib,INTERFACE_INCLUDE_DIRECTORIES>)

@@ -7,6 +7,7 @@
 #include "server/answer_fields.h"
 #include "server/chat_request.h"
 #include "server/completion.h"
+#include "server/placement_fields.h"
 #include "server/reasoning_fields.h"
 #include "server/request_fields.h"
 #include "server/service.h"
@@ -172,6 +173,7 @@ RouteResponse describe_server(const Service& service, const RouteRequest& /*http
                              {"total_slots", options.parallel},
                              {"prefix_cache", describe_prefix_cache(service)},
                              {"speculation", describe_speculation(options.drafting)},
+                             {"placement", placement_json(service.offload)},
                              {"model_alias", service.model_name},
                              {"model_path", service.file.path().string()},
                              {"modalities", {{"vision", false}, {"audio", false}}},

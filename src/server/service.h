@@ -17,6 +17,8 @@
 
 namespace cairn {
 
+struct Offload;
+
 // The model that the routes serve. Every connection's thread shares it, and it must outlive them.
 struct Service {
   const ModelFile& file;
@@ -24,6 +26,7 @@ struct Service {
   const Tokenizer& tokenizer;
   const ChatPrompter& chat;
   Engine& engine;
+  const Offload& offload;
   std::string model_name;
   Request defaults;  // For the fields that a request leaves out.
   ReasoningFormat reasoning_format = ReasoningFormat::kSeparate;

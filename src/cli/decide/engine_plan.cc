@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "cli/loaded_model.h"
 #include "cli/memory_budget.h"
 
 namespace cairn {
@@ -36,14 +35,13 @@ void add_branches(EngineOptions& plan, const MemoryBudget& budget, const StateSh
   }
 }
 
-EngineOptions plan_fixed_branches(ModelOptions model, std::size_t branches,
-                                  const TokenCounts& counts, const ModelFile& file,
-                                  const Program& program) {
+ModelPlan plan_fixed_branches(ModelOptions model, std::size_t branches, const TokenCounts& counts,
+                              const ModelFile& file, const Program& program) {
   const std::size_t rows = std::min(branches * counts.longest_suffix, kMostStepRows);
   model.parallel = branches;
   model.batch = model.micro_batch = std::max(std::min(model.batch, model.micro_batch), rows);
   try {
-    return plan_engine(model, file, program);
+    return plan_model(model, file, program);
   } catch (const Error& error) {
     fail(error.code(), "with --parallel {}, {}; --parallel auto would fit", branches, error.what());
   }
@@ -51,27 +49,32 @@ EngineOptions plan_fixed_branches(ModelOptions model, std::size_t branches,
 
 }  // namespace
 
-EngineOptions plan_decide_engine(const DecideOptions& options, const TokenCounts& counts,
-                                 const ModelFile& file, const Program& program) {
+ModelPlan plan_decide_engine(const DecideOptions& options, ModelOptions model,
+                             const TokenCounts& counts, const ModelFile& file,
+                             const Program& program) {
   const bool is_shared = options.mode == DecideMode::kShared;
-  ModelOptions model = options.model;
   model.context = counts.longest_prompt + 1;
   model.parallel = 1;
-  EngineOptions plan = plan_engine(model, file, program);
+  ModelPlan whole = plan_model(model, file, program);
+  EngineOptions& plan = whole.engine;
+  // Room for branches may not come from a smaller cache type, which would change the answers.
+  model.cache = plan.cache;
+  model.cache_given = true;
   if (is_shared && !options.branches) {
-    add_branches(plan, MemoryBudget(model, file, program), program.state);
+    add_branches(plan, MemoryBudget(model, file, program, whole.offload), program.state);
+    if (!whole.offload.on_cpu()) {
+      model.parallel = plan.parallel;  // The devices need room for them too.
+      whole = plan_model(model, file, program);
+    }
   } else if (is_shared && *options.branches > 1) {
-    // Room for branches may not come from a smaller cache type, which would change the answers.
-    model.cache = plan.cache;
-    model.cache_given = true;
-    plan = plan_fixed_branches(model, *options.branches, counts, file, program);
+    whole = plan_fixed_branches(model, *options.branches, counts, file, program);
   }
   // No state is visited again, so none may outstay the newer ones as a boundary. While a state's
   // branches wait, the batches before and after it may each save one.
   const std::size_t states = options.mode == DecideMode::kDirect ? 0 : 2 * batches_in_flight(plan);
   plan.prefix.boundaries = 0;
   plan.prefix.bytes = states * plan.layout(program.state).sequence_bytes(plan.context);
-  return plan;
+  return whole;
 }
 
 std::size_t batches_in_flight(const EngineOptions& plan) {

@@ -69,7 +69,9 @@ std::string model_sha256(const ModelFile& file) {
 }
 
 Json describe_model(const DecideOptions& options, const ModelFile& file, const std::string& digest,
-                    const Backend& backend, const EngineOptions& plan, std::size_t most_tokens) {
+                    const LoadedBackend& loaded, std::size_t most_tokens) {
+  const Backend& backend = *loaded.backend;
+  const auto& [plan, offload] = loaded.plan;
   const Program& program = backend.program();
   const Json gguf = {
       {"file", file.path().filename().string()}, {"bytes", file.size_bytes()}, {"sha256", digest}};
@@ -83,8 +85,8 @@ Json describe_model(const DecideOptions& options, const ModelFile& file, const s
           {"device", backend.description()},
           {"threads", thread_count(options.model.cpu)},
           {"n_layers", program.layers},
-          {"n_gpu_layers", 0},
-          {"gpu_offload_supported", false},
+          {"n_gpu_layers", offload.layers()},
+          {"gpu_offload_supported", !offload.on_cpu()},
           {"cache_type", name_types(plan.cache)},
           {"n_seq_max", plan.parallel},
           {"max_prompt_tokens", most_tokens},

@@ -4,8 +4,7 @@
 
 #include "cli/decide/options.h"
 #include "cli/decide/result_file.h"
-#include "engine/engine_options.h"
-#include "program/backend.h"
+#include "cli/load_backend.h"
 #include "weights/model_file.h"
 
 namespace cairn {
@@ -15,7 +14,7 @@ std::string model_sha256(const ModelFile& file);
 
 // The `model` field of results: what ran, rather than what was asked for.
 Json describe_model(const DecideOptions& options, const ModelFile& file, const std::string& digest,
-                    const Backend& backend, const EngineOptions& plan, std::size_t most_tokens);
+                    const LoadedBackend& loaded, std::size_t most_tokens);
 
 // It leaves out what cannot change a result, such as the mode, the threads and the files' names.
 RunIdentity identify_run(const DecideOptions& options, const DecideInput& input,

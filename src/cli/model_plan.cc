@@ -1,0 +1,122 @@
+#include "cli/model_plan.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+
+#include "cli/cache_summary.h"
+#include "cli/device_list.h"
+#include "cli/memory_budget.h"
+#include "gpu/device_fit.h"
+
+namespace cairn {
+namespace {
+
+// A device's step must end within the tail of the page in which it starts, so KVarN's least tail
+// would cut prompts into steps of one page.
+constexpr std::size_t kKvarnTailOnDevices = 1024;
+
+void check_tail_group(const ModelOptions& options, const Program& program) {
+  if (!options.tail_group_id.empty() &&
+      options.tail_group_id != group_id(program, CacheLayout(program.state).groups()[0])) {
+    fail(ErrorCode::kInvalidArgument,
+         "--kv-tail-tokens: there is no group '{}'; this model has one group, full or {}",
+         options.tail_group_id, group_id(program, CacheLayout(program.state).groups()[0]));
+  }
+}
+
+bool takes_device_tail(const ModelOptions& options, const CacheSettings& cache) {
+  const auto is_kvarn = [](const LayerTypes& types) {
+    return describe(types.keys).family == CacheFamily::kKvarn;
+  };
+  return options.fit && !options.devices.cache_on_cpu && cache.tail_tokens == 0 &&
+         std::ranges::any_of(cache.layers, is_kvarn);
+}
+
+GpuLimits limits_for(const DeviceOptions& options, const EngineOptions& engine) {
+  const std::size_t drafts = engine.drafting.most_rows();
+  const std::size_t outputs = std::max(options.outputs, engine.parallel + drafts);
+  return {.step_rows = engine.step_rows,
+          .outputs = std::min(outputs, engine.step_rows),
+          .drafts = drafts,
+          .context = engine.context,
+          .cache_tokens = engine.context,
+          .sequences = engine.parallel};
+}
+
+ModelPlan fit_to_devices(const ModelOptions& options, const ModelFile& file, const Program& program,
+                         const std::vector<Device>& devices, const EngineOptions& asked) {
+  if (devices.empty()) {
+    return {asked, {}};
+  }
+  EngineOptions engine = asked;
+  if (takes_device_tail(options, engine.cache)) {
+    engine.cache.tail_tokens = kKvarnTailOnDevices;
+  }
+  const auto at = [&](std::size_t context) {
+    EngineOptions shorter = engine;
+    shorter.context = context;
+    return shorter;
+  };
+  // A cache that suits no back end must not pass for one that the devices refuse.
+  engine.layout(program.state);
+  const MemoryBudget budget(options, file, program);
+  const Offload offload = fit_devices(
+      program, devices, options.devices,
+      {.limits = limits_for(options.devices, engine),
+       .may_shorten_context = options.fit && options.context == 0,
+       .measure =
+           [&](const Placement& placement, const GpuLimits& limits) {
+             return gpu_memory(program, at(limits.context).layout(program.state), placement, limits,
+                               options.cpu);
+           },
+       .host_room = [&](std::size_t context) { return budget.room_for_backend(at(context)); }});
+  return {offload.on_cpu() ? asked : at(offload.limits.context), offload};
+}
+
+}  // namespace
+
+EngineOptions plan_as_asked(const ModelOptions& options, const Program& program,
+                            const DraftOptions& drafting) {
+  return {.context = options.context > 0 ? options.context : program.trained_context,
+          .parallel = options.parallel,
+          .step_rows = std::min(options.batch, options.micro_batch),
+          .cache = options.cache,
+          .prefix = options.prefix,
+          .drafting = drafting};
+}
+
+ModelPlan plan_devices(const ModelOptions& options, const ModelFile& file, const Program& program,
+                       const EngineOptions& asked) {
+  return fit_to_devices(options, file, program, find_devices(options.devices), asked);
+}
+
+ModelPlan plan_model(const ModelOptions& options, const ModelFile& file, const Program& program,
+                     const DraftOptions& drafting) {
+  check_tail_group(options, program);
+  const std::vector<Device> devices = find_devices(options.devices);
+  const EngineOptions asked = plan_as_asked(options, program, drafting);
+  ModelPlan plan = fit_to_devices(options, file, program, devices, asked);
+  if (plan.engine.context < asked.context) {
+    spdlog::info("the context is {} of the model's {} tokens, to fit on {}; -c sets it",
+                 plan.engine.context, asked.context, plan.offload.device_names());
+  }
+  // The host holds every page too. Where it shrinks the plan, the devices are fitted again.
+  while (true) {
+    const EngineOptions placed = plan.engine;
+    MemoryBudget(options, file, program, plan.offload).fit(plan.engine);
+    if (plan.offload.on_cpu() ||
+        (plan.engine.context == placed.context && plan.engine.step_rows == placed.step_rows &&
+         plan.engine.cache == placed.cache)) {
+      break;
+    }
+    plan = fit_to_devices(options, file, program, devices, plan.engine);
+  }
+  if (plan.engine.context > program.trained_context && !options.rope.factor) {
+    spdlog::warn("the model was trained on {} tokens of context; answers degrade beyond that",
+                 program.trained_context);
+  }
+  return plan;
+}
+
+}  // namespace cairn
