@@ -26,7 +26,7 @@ struct Guess {
 // need not be verified to count.
 class Acceptance {
  public:
-  explicit Acceptance(double smoothing) : memory_(1 - smoothing / 2) {}
+  explicit Acceptance(double smoothing) : memory_(1 - smoothing / 4) {}
 
   // Replaces `guess` by `tokens`, which follow `length` tokens.
   void begin(Guess& guess, std::span<const Token> tokens, std::size_t length);

@@ -7,7 +7,7 @@ namespace cairn {
 namespace {
 
 constexpr double kLargestRise = 1.5;
-constexpr double kDoubt = 0.85;
+constexpr double kOptimism = 0.85;
 
 }  // namespace
 
@@ -36,7 +36,7 @@ double CostCurve::at(std::size_t drafts) const {
     below = depth;
     below_cost = cost;
   }
-  const double slope = below == 0 ? slope_ : kDoubt * below_cost / below;
+  const double slope = below == 0 ? slope_ : kOptimism * below_cost / below;
   return below_cost + (wanted - below) * slope;
 }
 
@@ -46,11 +46,10 @@ void CostCurve::add(std::size_t drafts, double cost, const ProfitOptions& option
   is_fresh_[rung] = true;
 }
 
-void CostCurve::doubt() {
+void CostCurve::forget_stale() {
   for (std::size_t rung = 1; rung < kRungs.size(); ++rung) {
-    const double total = totals_[rung].value();
-    if (!std::exchange(is_fresh_[rung], false) && total > 1) {
-      totals_[rung].scale(std::lerp(1.0, total, kDoubt) / total);
+    if (!std::exchange(is_fresh_[rung], false)) {
+      totals_[rung] = {};
     }
   }
 }

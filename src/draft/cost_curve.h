@@ -12,7 +12,6 @@ namespace cairn {
 class TypicalTime {
  public:
   void add(double time, const ProfitOptions& options);
-  void scale(double factor) { value_ *= factor; }
 
   double value() const { return value_; }
   std::size_t samples() const { return samples_; }
@@ -31,8 +30,8 @@ class CostCurve {
 
   double at(std::size_t drafts) const;
   void add(std::size_t drafts, double cost, const ProfitOptions& options);
-  // Lowers the costs that were not measured since the last call, in case they have fallen.
-  void doubt();
+  // Forgets the costs that were not measured since the last call, in case they have fallen.
+  void forget_stale();
 
  private:
   double slope_;

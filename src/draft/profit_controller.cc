@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 
 namespace cairn {
 namespace {
@@ -12,7 +13,7 @@ constexpr double kClassRatio = 1.2;
 // A step's time hardly depends on a context that is short beside this.
 constexpr std::size_t kShortContext = 2048;
 constexpr double kFirstSlope = 0.08;
-constexpr std::size_t kDoubtInterval = 256;
+constexpr std::size_t kStaleSteps = 128;
 
 int class_of(std::size_t size) {
   return static_cast<int>(std::log(static_cast<double>(size)) / std::log(kClassRatio));
@@ -29,9 +30,11 @@ void ProfitController::begin(std::size_t streams, std::size_t tokens) {
   plain_time_ = &plain_times_[{class_of(streams), class_of(kShortContext + tokens)}];
   const Costs first = {CostCurve(kFirstSlope), CostCurve(kFirstSlope)};
   costs_ = &all_costs_.try_emplace(class_of(streams), first).first->second;
-  if (steps_ % kDoubtInterval == 0) {
-    costs_->verifying.doubt();
-    costs_->proposing.doubt();
+  // Measuring them again may lose time, so it waits for credit.
+  if (++costs_->age >= kStaleSteps && credit_ >= 0) {
+    costs_->age = 0;
+    costs_->verifying.forget_stale();
+    costs_->proposing.forget_stale();
   }
 }
 
@@ -39,39 +42,54 @@ bool ProfitController::knows_plain_time() const {
   return steps_ > options_.warmup && plain_time_->samples() >= options_.least_samples;
 }
 
+ProfitController::Ranking ProfitController::rank(std::span<const Offer> offers, std::size_t rows,
+                                                 std::size_t most_from_model) const {
+  Ranking ranking;
+  std::vector<std::size_t> depths(offers.size());
+  const auto next_chance = [&](std::size_t index) {
+    const Offer& offer = offers[index];
+    const bool is_spent = depths[index] == offer.survival.size() ||
+                          (offer.needs_model && depths[index] == most_from_model);
+    return is_spent ? 0 : offer.survival[depths[index]];
+  };
+  auto tokens = static_cast<double>(streams_);
+  std::size_t model_depth = 0;
+  for (std::size_t row = 1; row <= rows; ++row) {
+    const std::size_t best =
+        std::ranges::max(std::views::iota(std::size_t{0}, offers.size()), {}, next_chance);
+    if (next_chance(best) == 0) {
+      break;
+    }
+    tokens += next_chance(best);
+    ++depths[best];
+    model_depth = std::max(model_depth, offers[best].needs_model ? depths[best] : 0);
+    const double time = 1 + costs_->verifying.at(row) + costs_->proposing.at(model_depth);
+    ranking.offers.push_back(best);
+    ranking.scores.push_back(tokens / static_cast<double>(streams_) / time);
+  }
+  return ranking;
+}
+
 std::vector<std::size_t> ProfitController::choose(std::span<const Offer> offers, std::size_t rows) {
   std::vector<std::size_t> depths(offers.size());
   if (!knows_plain_time()) {
     return depths;
   }
-  // Rows are added by their chance of being kept, and each total is scored.
-  std::vector<std::size_t> order;
-  std::vector<double> scores = {1};
-  auto tokens = static_cast<double>(streams_);
-  std::size_t model_depth = 0;
-  while (order.size() < rows) {
-    std::size_t best = 0;
-    double best_chance = 0;
-    for (std::size_t index = 0; index < offers.size(); ++index) {
-      const std::vector<double>& survival = offers[index].survival;
-      if (depths[index] < survival.size() && survival[depths[index]] > best_chance) {
-        best = index;
-        best_chance = survival[depths[index]];
-      }
-    }
-    if (best_chance == 0) {
-      break;
-    }
-    order.push_back(best);
-    ++depths[best];
-    model_depth = std::max(model_depth, offers[best].needs_model ? depths[best] : 0);
-    tokens += best_chance;
-    const double time = 1 + costs_->verifying.at(order.size()) + costs_->proposing.at(model_depth);
-    scores.push_back(tokens / static_cast<double>(streams_) / time);
+  std::size_t deepest = 0;
+  for (const Offer& offer : offers) {
+    deepest = std::max(deepest, offer.needs_model ? offer.survival.size() : 0);
   }
-  costs_->last_drafts = steadiest(scores);
-  for (const std::size_t index : std::span(order).subspan(costs_->last_drafts)) {
-    --depths[index];
+  // A model drafts for all requests at once, so the deepest of them sets its cost.
+  Ranking best = rank(offers, rows, deepest);
+  for (std::size_t most = 1; most < deepest && offers.size() > 1; ++most) {
+    Ranking capped = rank(offers, rows, most);
+    if (std::ranges::max(capped.scores) > std::ranges::max(best.scores)) {
+      best = std::move(capped);
+    }
+  }
+  costs_->last_drafts = steadiest(best.scores);
+  for (const std::size_t index : std::span(best.offers).first(costs_->last_drafts)) {
+    ++depths[index];
   }
   return depths;
 }

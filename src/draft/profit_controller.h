@@ -49,9 +49,17 @@ class ProfitController {
     CostCurve verifying;
     CostCurve proposing;
     std::size_t last_drafts = 0;
+    std::size_t age = 0;  // In steps, since stale costs were forgotten.
+  };
+
+  // Rows in the order of their chance of being kept.
+  struct Ranking {
+    std::vector<std::size_t> offers;
+    std::vector<double> scores = {1};  // With each number of them, as a multiple of plain speed.
   };
 
   bool knows_plain_time() const;
+  Ranking rank(std::span<const Offer> offers, std::size_t rows, std::size_t most_from_model) const;
   std::size_t steadiest(std::span<const double> scores) const;
 
   ProfitOptions options_;

@@ -1,5 +1,5 @@
 // The central test one level up: whatever the cache keeps, evicts, writes and reads back, and
-// whoever runs beside a request, its answer has the bits of a cold run.
+// whoever runs beside a request or drafts for it, its answer has the bits of a cold run.
 
 #include <gtest/gtest.h>
 #include <spdlog/spdlog.h>
@@ -39,6 +39,33 @@ std::filesystem::path write_narrow_model(const std::string& architecture,
   return folder / "model.gguf";
 }
 
+// Drafts the target's greedy tokens, with a wrong one now and then.
+class NoisyOracle final : public Drafter {
+ public:
+  NoisyOracle(Backend& target, PagePool& pool) : target_(&target), pool_(pool.layout()) {}
+
+  std::string_view name() const override { return "oracle"; }
+  std::size_t most_tokens() const override { return 6; }
+  bool is_free() const override { return false; }
+  void propose(std::span<Proposal> proposals) override {
+    for (Proposal& proposal : proposals) {
+      SequenceState fork = *proposal.subject.state;
+      for (Token last = proposal.subject.tokens.back(); proposal.tokens.size() < proposal.most;) {
+        Step step(pool_);
+        step.add(fork, {&last, 1}, Logits::kLast);
+        const auto logits = target_->run(std::move(step))[0];
+        const auto best = static_cast<Token>(std::ranges::max_element(logits) - logits.begin());
+        last = proposal.tokens.emplace_back(random_() % 5 == 0 ? 7 : best);
+      }
+    }
+  }
+
+ private:
+  Backend* target_;
+  PagePool pool_;
+  std::mt19937 random_{9};
+};
+
 class RandomWorkload : public testing::TestWithParam<Setting> {
  protected:
   struct Sent {
@@ -61,6 +88,7 @@ class RandomWorkload : public testing::TestWithParam<Setting> {
     request.cache.hints = {
         below(length), {below(length)}, length - below(std::min<std::size_t>(length, 9))};
     request.sampling.seed = 1;
+    request.sampling.temperature = length % 2 == 0 ? 0 : request.sampling.temperature;
     request.sampling.ignore_eos = true;
     request.max_tokens = 1 + below(20);
     request.top_logprobs = 2;
@@ -134,6 +162,12 @@ TEST_P(RandomWorkload, KeepsItsBitsThroughEvictionParkingTheDiskAndRestarts) {
   for (const std::size_t contexts : {1, 2, 4}) {
     EngineOptions options = {.context = kContext, .step_rows = 90, .cache = GetParam().cache};
     options.prefix.checkpoint_tokens = 192;
+    if (contexts != 2) {
+      options.drafting.drafters = {[](Backend& target, PagePool& pool) {
+        return std::make_unique<NoisyOracle>(target, pool);
+      }};
+      options.drafting.profit.enabled = false;
+    }
     options.cache_bytes = contexts * options.bytes_needed(program.state);
     Scheduler scheduler(
         *backend, options,
@@ -146,7 +180,11 @@ TEST_P(RandomWorkload, KeepsItsBitsThroughEvictionParkingTheDiskAndRestarts) {
     EXPECT_EQ(status.store->rejections, 0);
     total.prefix.evictions += status.prefix.evictions;
     total.prefix.hits += status.prefix.hits;
+    total.drafted_tokens += status.drafted_tokens;
+    total.accepted_tokens += status.accepted_tokens;
   }
+  EXPECT_GT(total.accepted_tokens, 50);
+  EXPECT_GT(total.drafted_tokens, total.accepted_tokens + 50);
   EXPECT_GT(total.prefix.evictions, 50);
   EXPECT_GT(total.prefix.hits, 50);
   EXPECT_GT(from_disk, 5);
