@@ -11,6 +11,7 @@
 #include "cli/process_memory.h"
 #include "cli/table.h"
 #include "cpu/cpu_memory.h"
+#include "cpu/draft_log.h"
 #include "engine/cache_fit.h"
 
 namespace cairn {
@@ -70,7 +71,10 @@ std::size_t MemoryBudget::scratch_bytes(const EngineOptions& plan) const {
     return offload_.memory.host_scratch;
   }
   const std::size_t running = std::min(plan.parallel, plan.step_rows);
-  return cpu_scratch_bytes(*program_, cpu_, plan.step_rows, running);
+  const std::size_t drafts = std::min(plan.drafting.most_rows(), plan.step_rows - 1);
+  const std::size_t outputs = std::min(running + drafts, plan.step_rows);
+  return cpu_scratch_bytes(*program_, cpu_, plan.step_rows, outputs) +
+         DraftLog::scratch_bytes(*program_, drafts);
 }
 
 std::size_t MemoryBudget::room_for_backend(const EngineOptions& plan) const {

@@ -42,6 +42,11 @@ Job::Job(Request request, const Tokenizer& tokenizer, std::size_t context,
 
 Job::~Job() = default;
 
+void Job::enter(StateTiers& tiers, bool has_drafter) {
+  visit_.emplace(tiers, std::move(cache_));
+  timings_.has_drafter = has_drafter;
+}
+
 void Job::start(std::size_t slot) {
   started_ = started_.value_or(Clock::now());
   timings_.slot = slot;

@@ -55,7 +55,7 @@ class Job {
   void count_drafts(std::size_t drafted, std::size_t accepted);
 
   // Joins the queue of the engine that has `tiers`.
-  void enter(StateTiers& tiers) { visit_.emplace(tiers, std::move(cache_)); }
+  void enter(StateTiers& tiers, bool has_drafter);
   // Leaves the queue, and then goes on from `state`, which holds a proper prefix of tokens(). A
   // parked job does both again: reading its tokens anew yields the same state.
   void start(std::size_t slot);

@@ -41,7 +41,7 @@ Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
 
 void Scheduler::enqueue(std::list<Job>& jobs) {
   for (Job& job : jobs) {
-    job.enter(tiers_);
+    job.enter(tiers_, speculator_.is_enabled());
   }
   waiting_.splice(waiting_.end(), jobs);
 }
