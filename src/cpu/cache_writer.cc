@@ -3,19 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "kv/block_codec.h"
-#include "kv/published_kvarn.h"
+#include "cpu/tile_writer.h"
 
 namespace cairn {
 namespace {
-
-std::size_t seal_bytes(const Program& program) {
-  std::size_t bytes = kSealScratchBytes;
-  for (const KvShape& layer : program.state.kv_layers) {
-    bytes = std::max(bytes, layer.head_size * sizeof(float));
-  }
-  return bytes;
-}
 
 std::size_t turn_bytes(const Rope& rope, std::size_t rows) {
   return rows * 2 * rope.frequencies.size() * sizeof(float);
@@ -25,12 +16,12 @@ std::size_t turn_bytes(const Rope& rope, std::size_t rows) {
 
 CacheWriter::CacheWriter(const Program& program, Workspace& workspace)
     : program_(&program), workspace_(&workspace), turns_(program.ropes.size()) {
-  scratch_.reserve(workspace.threads.size(), seal_bytes(program));
+  scratch_.reserve(workspace.threads.size(), seal_bytes(program.state));
 }
 
 std::size_t CacheWriter::scratch_bytes(const Program& program, std::size_t threads,
                                        std::size_t rows) {
-  std::size_t bytes = ThreadScratch::bytes_for(threads, seal_bytes(program)) +
+  std::size_t bytes = ThreadScratch::bytes_for(threads, seal_bytes(program.state)) +
                       rows * (sizeof(Run) + sizeof(FullPage));
   for (const Rope& rope : program.ropes) {
     bytes += mapped_bytes(turn_bytes(rope, rows));
@@ -84,14 +75,6 @@ void CacheWriter::compute_turns(const Step& step) {
   }
 }
 
-void CacheWriter::write_row(const float* row, const Tile& tile, std::size_t token) const {
-  if (tile.is_float()) {
-    workspace_->kernels.attention.write_floats(row, tile, token);
-  } else {
-    encode_block_row(row, tile, token);
-  }
-}
-
 // Queries take the keys' Hadamard transform too, which leaves their dot products as they were.
 void CacheWriter::rotate(const op::Attention& op, const CacheLayout& layout, const SpanRows& owner,
                          std::size_t row, float* head, const std::optional<Norm>& norm) const {
@@ -140,32 +123,9 @@ void CacheWriter::append(const op::Attention& op, const CacheLayout& layout, con
       std::byte* page = run.owner->span->page(kind, position / kPageTokens);
       if (page != nullptr && (kind.is_exact() || !group.seals_pages)) {
         const HeadPage head = layout.head(kind, page, op.kv_layer, kv_head);
-        write_row(key, head.keys, position % kPageTokens);
-        write_row(value, head.values, position % kPageTokens);
+        write_row(workspace_->kernels, key, head.keys, position % kPageTokens);
+        write_row(workspace_->kernels, value, head.values, position % kPageTokens);
       }
-    }
-  }
-}
-
-void CacheWriter::seal(const CacheLayout& layout, const Tile& exact, const Tile& record,
-                       std::size_t thread) const {
-  if (describe(record.type).family == CacheFamily::kKvarn) {
-    for (std::size_t part = 0; part < record.parts(); ++part) {
-      if (layout.settings().encoder == KvarnEncoder::kPublished) {
-        encode_published_kvarn(exact, record, part);
-      } else {
-        workspace_->kernels.attention.seal(exact, record, part, scratch_.of<std::byte>(thread));
-      }
-    }
-  } else if (record.type == exact.type) {
-    exact.copy_tokens(kPageTokens, record);
-  } else {
-    auto* row = scratch_.of<float>(thread);
-    for (std::size_t token = 0; token < kPageTokens; ++token) {
-      for (std::size_t channel = 0; channel < exact.head_size; ++channel) {
-        row[channel] = exact.decode(token, channel);
-      }
-      write_row(row, record, token);
     }
   }
 }
@@ -191,7 +151,8 @@ void CacheWriter::run(const op::Attention& op, const CacheLayout& layout,
           layout.head(kind, page.span->page(kind, page.index), op.kv_layer, task % tiles / 2);
       return task % 2 == 0 ? head.keys : head.values;
     };
-    seal(layout, tile(group.exact()), tile(group.records()), thread);
+    seal_tile(workspace_->kernels, layout.settings().encoder, tile(group.exact()),
+              tile(group.records()), scratch_.of<std::byte>(thread));
   });
 }
 

@@ -51,7 +51,6 @@ class CacheWriter {
   };
 
   void compute_turns(const Step& step);
-  void write_row(const float* row, const Tile& tile, std::size_t token) const;
   void list_runs(const op::Attention& op, const PageGroup& group, std::span<const SpanRows> spans);
   // Normalises a query or a key, and applies the rope and the keys' Hadamard transform.
   void rotate(const op::Attention& op, const CacheLayout& layout, const SpanRows& owner,
@@ -60,8 +59,6 @@ class CacheWriter {
                        std::size_t kv_head) const;
   void append(const op::Attention& op, const CacheLayout& layout, const Run& run,
               std::size_t kv_head, std::size_t thread) const;
-  void seal(const CacheLayout& layout, const Tile& exact, const Tile& record,
-            std::size_t thread) const;
 
   const Program* program_;
   Workspace* workspace_;

@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "cpu/attention.h"
 #include "cpu/cpu_memory.h"
+#include "cpu/cpu_ops.h"
 #include "cpu/delta_net.h"
 #include "cpu/draft_log.h"
 #include "cpu/experts.h"
@@ -29,10 +30,10 @@ struct Resources {
   const PackedWeights weights;
 };
 
-class CpuBackend final : public Backend {
+class CpuBackend final : public CpuOps {
  public:
   CpuBackend(const Program& program, std::shared_ptr<Resources> resources)
-      : Backend(program),
+      : CpuOps(program),
         resources_(std::move(resources)),
         space_(program, resources_->kernels, resources_->threads),
         linear_(program, resources_->weights, space_),
@@ -50,13 +51,19 @@ class CpuBackend final : public Backend {
  private:
   std::span<const float> execute(const Step& step) override {
     reserve(step);
-    for (std::size_t index = 0; index < program().ops.size() && space_.rows > 0; ++index) {
+    run_ops(0, program().ops.size(), step);
+    return rows_of(program().logits);
+  }
+
+  Workspace& workspace() override { return space_; }
+
+  void run_ops(std::size_t first, std::size_t end, const Step& step) override {
+    for (std::size_t index = first; index < end && space_.rows > 0; ++index) {
       if (draft_log_.covers(index)) {
         draft_log_.save(index, step);
       }
       std::visit([&](const auto& op) { run(op, step); }, program().ops[index]);
     }
-    return rows_of(program().logits);
   }
 
   std::span<const float> features() const override {
@@ -82,8 +89,7 @@ class CpuBackend final : public Backend {
     return {space_.row(value, 0), space_.rows * space_.width(value)};
   }
 
-  // Takes all the memory that the step needs, so that no op fails with state half advanced.
-  void reserve(const Step& step) {
+  void reserve(const Step& step) override {
     space_.rows = step.tokens().size();
     space_.reserve(space_.rows, step.output_rows().size());
     linear_.reserve(space_.rows);
@@ -165,6 +171,10 @@ std::vector<std::string> cpu_instruction_sets() {
 }
 
 std::unique_ptr<Backend> make_cpu_backend(const Program& program, const CpuOptions& options) {
+  return make_cpu_ops(program, options);
+}
+
+std::unique_ptr<CpuOps> make_cpu_ops(const Program& program, const CpuOptions& options) {
   return std::make_unique<CpuBackend>(program, std::make_shared<Resources>(program, options));
 }
 

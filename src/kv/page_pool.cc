@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "kv/remote_state.h"
 
 namespace cairn {
 namespace {
@@ -47,7 +48,10 @@ PageRef PagePool::take(std::size_t bytes) {
   most_used_bytes_ = std::max(most_used_bytes(), used_bytes());
   // A handle that cannot be built gives its buffer back at once.
   lock.unlock();
-  return {buffer.release(), [this](Buffer* last) { give_back(std::unique_ptr<Buffer>(last)); }};
+  const auto end_loan = [](PagePool& pool, Buffer* last) {
+    pool.give_back(std::unique_ptr<Buffer>(last));
+  };
+  return {buffer.release(), PoolLoan{this, end_loan, {}}};
 }
 
 void PagePool::give_back(std::unique_ptr<Buffer> buffer) noexcept {

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "kv/remote_state.h"
 #include "prefix/disk/state_names.h"
 
 namespace cairn {
@@ -93,6 +94,7 @@ void DiskRead::fill_from(const SequenceState& same) {
                 page.memory->size());
   }
   if (const PageRef& recurrent = same.recurrent()) {
+    bring_home(recurrent);
     std::memcpy(target_->recurrent()->data(), recurrent->data(), recurrent->size());
   }
 }

@@ -7,6 +7,7 @@
 #include <numeric>
 
 #include "base/error.h"
+#include "kv/remote_state.h"
 
 namespace cairn {
 namespace {
@@ -92,6 +93,7 @@ std::size_t stored_recurrent_bytes(const CacheLayout& layout) {
 }
 
 void write_recurrent(SectionWriter& writer, const CacheLayout& layout, const SequenceState& state) {
+  bring_home(state.recurrent());
   const std::vector<std::size_t>& floats = layout.shape().recurrent_floats;
   for (std::size_t layer = 0; layer < floats.size(); ++layer) {
     const float* values = layout.recurrent(state.recurrent()->data(), layer);
