@@ -15,10 +15,11 @@ using Place = std::optional<std::size_t>;
 struct Placement {
   std::vector<ggml_backend_dev_t> devices;
   std::vector<Place> layers;  // One for each of Program::layer_starts.
-  // The final norm and the logits. Side programs and a drafter's layers run there too.
+  // The final norm and the logits. Side programs run there too.
   Place head;
   std::size_t cpu_expert_layers = 0;  // The experts of that many first layers stay on the CPU.
   bool cache_on_cpu = false;          // And with it attention and delta net.
+  bool draft_on_cpu = false;          // Side programs stay on the CPU.
 };
 
 // What the devices' memory is reserved for. A larger step is run in parts.
