@@ -275,9 +275,13 @@ std::vector<Token> read_tokens(const JsonFields& fields, std::string_view name,
     }
     MarkedText text;
     text.append(part.get_ref<const std::string&>(), reading.parse_control);
-    const std::vector<Token> more =
+    std::vector<Token> more =
         reading.add_bos && tokens.empty() ? tokenizer.encode_prompt(text) : tokenizer.encode(text);
-    tokens.insert(tokens.end(), more.begin(), more.end());
+    if (tokens.empty()) {
+      tokens = std::move(more);
+    } else {
+      tokens.insert(tokens.end(), more.begin(), more.end());
+    }
   }
   return tokens;
 }

@@ -67,11 +67,6 @@ void tokenize(const llama_vocab* vocabulary, std::string_view text, std::vector<
   if (!std::in_range<std::int32_t>(room)) {
     fail(ErrorCode::kInvalidArgument, "a text of {} bytes is too long; split it", text.size());
   }
-  static std::mutex long_texts;
-  std::unique_lock turn(long_texts, std::defer_lock);
-  if (text.size() > kLongestConcurrentText) {
-    turn.lock();
-  }
   const auto buffer = std::make_unique_for_overwrite<Token[]>(room);
   std::int32_t count = -1;
   try {
@@ -204,6 +199,11 @@ Tokenizer::Match Tokenizer::control_token_at(std::string_view text) const {
 }
 
 void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens) const {
+  static std::mutex long_texts;
+  std::unique_lock turn(long_texts, std::defer_lock);
+  if (bytes.size() > kLongestConcurrentText) {
+    turn.lock();
+  }
   const std::string text = repair_utf8(bytes);
   const bool uses_regex = llama_vocab_type(vocabulary_) == LLAMA_VOCAB_TYPE_BPE;
   for (std::string_view rest = text; !rest.empty();) {

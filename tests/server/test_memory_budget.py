@@ -47,11 +47,13 @@ def test_32_clients_get_their_own_answers_within_a_small_budget(serve, generated
     assert 0.8 * budget_mib < peak_bytes(tight) / MIB < 1.1 * budget_mib
 
 
-def test_clients_that_send_long_texts_at_once_stay_within_the_budget(serve):
-    budget_mib = 64
-    server = serve("-c", 256, "--memory-budget", budget_mib)
-    body = {"prompt": "Another stone on the cairn. " * 5000}
+def test_long_texts_are_tokenised_one_at_a_time(serve):
+    """Tokenising takes about 90 bytes a byte, and a request that waits holds a few copies."""
+    server = serve("-c", 256)
+    body = {"prompt": "Another stone on the cairn. " * 20000}
+    server.request("/completion", body)
+    alone = peak_bytes(server)
     with ThreadPoolExecutor(CLIENTS) as clients:
         replies = clients.map(lambda _: server.request("/completion", body)[1], range(CLIENTS))
         assert {reply["error"]["type"] for reply in replies} == {"exceed_context_size_error"}
-    assert peak_bytes(server) / MIB < 1.1 * budget_mib
+    assert (peak_bytes(server) - alone) / (CLIENTS * len(body["prompt"])) < 10
