@@ -42,14 +42,14 @@ double squared_distance(const Row& left, const Row& right) {
 // One sequence through one attention op with one KV head, whose pages stay open for inspection.
 class AttentionRun {
  public:
-  AttentionRun(const Kernels& kernels, std::size_t size, const CacheSettings& settings)
-      : size_(size), pool_(CacheLayout({{{1, size}}, {}}, settings)), step_(pool_) {
+  AttentionRun(const Kernels& kernels, std::size_t size, const CacheSettings& settings, std::size_t window = 0)
+      : size_(size), window_(window > 0 ? window : kTokens), pool_(CacheLayout({{{1, size, window}}, {}}, settings)), step_(pool_) {
     const op::Attention op{.query = {0},
                            .key = {1},
                            .value = {2},
                            .output = {3},
                            .heads = kHeads,
-                           .kv = {1, size},
+                           .kv = {1, size, window},
                            .query_norm = {},
                            .key_norm = {},
                            .scale = 2 / std::sqrt(static_cast<float>(size)),
@@ -127,7 +127,7 @@ class AttentionRun {
   Row attend(const Row& query, std::size_t position, const auto& key_and_value) const {
     Row mixed(size_);
     double total = 0;
-    for (std::size_t token = 0; token <= position; ++token) {
+    for (std::size_t token = position + 1 - std::min(position + 1, window_); token <= position; ++token) {
       const auto [key, value] = key_and_value(token);
       double score = 0;
       for (std::size_t channel = 0; channel < size_; ++channel) {
@@ -146,6 +146,7 @@ class AttentionRun {
   }
 
   std::size_t size_;
+  std::size_t window_;
   PagePool pool_;
   SequenceState state_;
   Step step_;
@@ -198,8 +199,8 @@ INSTANTIATE_TEST_SUITE_P(Attention, EachCacheType,
                          [](const auto& test) { return std::string(test.param.name); });
 
 // One key more or fewer read exact, at either boundary, must be much further from the output.
-void expect_visibility(const CacheSettings& settings, std::size_t sink, std::size_t tail) {
-  const AttentionRun run(supported_kernels().front(), 64, settings);
+void expect_visibility(const CacheSettings& settings, std::size_t sink, std::size_t tail, std::size_t window = 0) {
+  const AttentionRun run(supported_kernels().front(), 64, settings, window);
   std::size_t alternatives = 0;
   for (const std::size_t edge :
        {std::size_t{128}, std::size_t{256}, std::size_t{384}, 128 + tail, 256 + tail}) {
@@ -231,6 +232,12 @@ TEST(Visibility, TheSinkAndEachQuerysOwnTailAreExactAndNothingElse) {
   expect_visibility({{{kQ50, kQ50}}, 1}, 0, 1);
   expect_visibility({{{kQ50, kQ51}}, 100}, 0, 100);
   expect_visibility({{{kQ50, kQ50}}, 128, kF16, true}, 128, 128);
+}
+
+TEST(Visibility, AWindowCutsRecordsAtAnyTokenAndHasNoSink) {
+  using enum CacheType;
+  expect_visibility({{{kKvarn5, kKvarn5}}}, 0, 128, 200);
+  expect_visibility({{{kQ50, kQ51}}, 10, kF16, true}, 0, 10, 45);
 }
 
 }  // namespace
