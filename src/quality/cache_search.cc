@@ -33,8 +33,9 @@ struct Group {
 
 class Search {
  public:
-  Search(const StateShape& shape, double limit, std::size_t most_runs, const MeasureTrial& measure)
-      : slots_(shape), limit_(limit), most_runs_(most_runs), measure_(&measure) {
+  Search(const StateShape& shape, double limit, std::size_t most_runs, const MeasureTrial& measure,
+         const PlanScope& scope)
+      : slots_(shape, scope), limit_(limit), most_runs_(most_runs), measure_(&measure) {
     const Rungs exact = slots_.uniform(kExactRung);
     result_.trials.push_back({TrialKind::kExact, slots_.types(exact), slots_.bytes(exact)});
   }
@@ -200,8 +201,8 @@ class Search {
 }  // namespace
 
 SearchResult search_cache(const StateShape& shape, double limit, std::size_t most_runs,
-                          const MeasureTrial& measure) {
-  return Search(shape, limit, most_runs, measure).run();
+                          const MeasureTrial& measure, const PlanScope& scope) {
+  return Search(shape, limit, most_runs, measure, scope).run();
 }
 
 }  // namespace cairn

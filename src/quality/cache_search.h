@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "kv/cache_layout.h"
+#include "quality/widths.h"
 
 namespace cairn {
 
@@ -18,7 +19,7 @@ enum class TrialKind {
 struct Trial {
   TrialKind kind = TrialKind::kExact;
   std::vector<LayerTypes> layers;
-  std::size_t page_bytes = 0;  // Of records.
+  std::size_t page_bytes = 0;  // As WidthSlots::bytes counts them.
   double divergence = 0;
 };
 
@@ -33,6 +34,6 @@ using MeasureTrial = std::function<double(const Trial& trial)>;
 // Looks for the smallest cache within `limit`, which is above 0, in at most `most_runs` calls of
 // `measure`. docs/measuring.md describes the method.
 SearchResult search_cache(const StateShape& shape, double limit, std::size_t most_runs,
-                          const MeasureTrial& measure);
+                          const MeasureTrial& measure, const PlanScope& scope = {});
 
 }  // namespace cairn

@@ -11,24 +11,45 @@ using enum CacheType;
 constexpr std::array kKvarnRungs = {kKvarn2, kKvarn3, kKvarn4, kKvarn5, kKvarn6, kKvarn8, kF16};
 constexpr std::array kBlockRungs = {kQ20, kQ30, kQ40, kQ50, kQ60, kQ80, kF16};
 
+const auto& rungs_for(const KvShape& layer) {
+  return describe(kKvarn2).fits(layer.head_size) ? kKvarnRungs : kBlockRungs;
+}
+
+// Whether queries would read any of the layer's keys from records, were it compressed.
+bool can_compress(const KvShape& layer, CacheSettings settings) {
+  const CacheType narrowest = rungs_for(layer).front();
+  if (!describe(narrowest).fits(layer.head_size)) {
+    return false;
+  }
+  settings.layers = {{narrowest, narrowest}};
+  settings.window_types.reset();
+  return !CacheLayout({{layer}, {}}, settings).group_of(0).is_plain;
+}
+
+std::size_t page_share(const KvShape& layer, Side side, CacheType type, std::size_t context) {
+  const std::size_t bytes = layer.heads * Tile{type, side, layer.head_size}.bytes();
+  const bool slides = layer.window > 0 && layer.window < context;
+  return slides && context != CacheLayout::kAnyContext ? bytes * layer.window / context : bytes;
+}
+
 }  // namespace
 
 double relative_error(std::size_t rung) {
   return rung == kExactRung ? 0 : std::pow(0.25, kRungBits[rung]);
 }
 
-WidthSlots::WidthSlots(const StateShape& shape) : layers_(shape.own_layers().size()) {
+WidthSlots::WidthSlots(const StateShape& shape, const PlanScope& scope)
+    : layers_(shape.own_layers().size()) {
   for (const Side side : {Side::kKeys, Side::kValues}) {
     for (std::size_t layer = 0; layer < layers_; ++layer) {
-      const std::size_t heads = shape.kv_layers[layer].heads;
-      const std::size_t head_size = shape.kv_layers[layer].head_size;
-      Slot slot{layer, side, describe(kKvarn2).fits(head_size) ? kKvarnRungs : kBlockRungs};
-      if (!describe(slot.types.front()).fits(head_size)) {
-        fixed_bytes_ += heads * Tile{kF16, side, head_size}.bytes();
+      const KvShape& kv = shape.kv_layers[layer];
+      if (!can_compress(kv, scope.settings)) {
+        fixed_bytes_ += page_share(kv, side, kF16, scope.context);
         continue;
       }
+      Slot slot{layer, side, rungs_for(kv)};
       for (std::size_t rung = 0; rung <= kExactRung; ++rung) {
-        slot.bytes[rung] = heads * Tile{slot.types[rung], side, head_size}.bytes();
+        slot.bytes[rung] = page_share(kv, side, slot.types[rung], scope.context);
       }
       slots_.push_back(slot);
     }

@@ -16,16 +16,23 @@ using Rungs = std::vector<std::size_t>;
 // A rung's share of the error at 0 bits: a quarter for each bit, and none in F16.
 double relative_error(std::size_t rung);
 
+// What a plan is made for, beside its types.
+struct PlanScope {
+  CacheSettings settings = {};  // Only the tails count.
+  std::size_t context = CacheLayout::kAnyContext;
+};
+
 // The slots of a model that can be compressed: all keys in layer order, then all values. They use
-// KVarN where the head size allows, and else block types.
+// KVarN where the head size allows, and else block types. A drafter's layers have none, nor do
+// those whose tail covers their window.
 class WidthSlots {
  public:
-  explicit WidthSlots(const StateShape& shape);
+  explicit WidthSlots(const StateShape& shape, const PlanScope& scope = {});
 
   std::size_t size() const { return slots_.size(); }
   Rungs uniform(std::size_t rung) const { return Rungs(size(), rung); }
   std::vector<LayerTypes> types(const Rungs& rungs) const;
-  // Of one page of records.
+  // Of one page of records. A window layer counts by the share of the context that it holds.
   std::size_t bytes(const Rungs& rungs) const;
 
   // `start`, then each setting that raises one slot by a rung where that removes the most error for

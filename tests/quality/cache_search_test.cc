@@ -51,6 +51,17 @@ const Trial& best(const SearchResult& result) {
   return result.trials[result.best];
 }
 
+TEST(WidthSlots, CountAWindowByItsShareOfTheContextAndSkipWhatNeedsNoRecords) {
+  const KvShape full{1, 64};
+  const StateShape shape{{full, {1, 64, 512}, {1, 64, 128}, {1, 64, 0, true}}, {}};
+  const WidthSlots slots(shape, {.context = 2048});
+  EXPECT_EQ(slots.size(), 4);
+  EXPECT_EQ(slots.types(slots.uniform(0)).size(), 3);
+  const std::size_t page = CacheLayout({{full}, {}}).record_bytes();
+  EXPECT_EQ(slots.bytes(slots.uniform(kExactRung)), page + page / 4 + page / 16);
+  EXPECT_EQ(WidthSlots(shape, {{.window_tail_tokens = 400}}).size(), 2);
+}
+
 TEST(CacheSearch, EqualLayersLandBetweenTwoUniformWidths) {
   // 6.4 / 4^bits is 0.025 at 4 bits and 0.00625 at 5, so 10 of the 64 slots can stay at 4.
   const SyntheticModel model;
