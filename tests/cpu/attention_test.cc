@@ -42,8 +42,12 @@ double squared_distance(const Row& left, const Row& right) {
 // One sequence through one attention op with one KV head, whose pages stay open for inspection.
 class AttentionRun {
  public:
-  AttentionRun(const Kernels& kernels, std::size_t size, const CacheSettings& settings, std::size_t window = 0)
-      : size_(size), window_(window > 0 ? window : kTokens), pool_(CacheLayout({{{1, size, window}}, {}}, settings)), step_(pool_) {
+  AttentionRun(const Kernels& kernels, std::size_t size, const CacheSettings& settings,
+               std::size_t window = 0)
+      : size_(size),
+        window_(window > 0 ? window : kTokens),
+        pool_(CacheLayout({{{1, size, window}}, {}}, settings)),
+        step_(pool_) {
     const op::Attention op{.query = {0},
                            .key = {1},
                            .value = {2},
@@ -127,7 +131,8 @@ class AttentionRun {
   Row attend(const Row& query, std::size_t position, const auto& key_and_value) const {
     Row mixed(size_);
     double total = 0;
-    for (std::size_t token = position + 1 - std::min(position + 1, window_); token <= position; ++token) {
+    for (std::size_t token = position + 1 - std::min(position + 1, window_); token <= position;
+         ++token) {
       const auto [key, value] = key_and_value(token);
       double score = 0;
       for (std::size_t channel = 0; channel < size_; ++channel) {
@@ -199,7 +204,8 @@ INSTANTIATE_TEST_SUITE_P(Attention, EachCacheType,
                          [](const auto& test) { return std::string(test.param.name); });
 
 // One key more or fewer read exact, at either boundary, must be much further from the output.
-void expect_visibility(const CacheSettings& settings, std::size_t sink, std::size_t tail, std::size_t window = 0) {
+void expect_visibility(const CacheSettings& settings, std::size_t sink, std::size_t tail,
+                       std::size_t window = 0) {
   const AttentionRun run(supported_kernels().front(), 64, settings, window);
   std::size_t alternatives = 0;
   for (const std::size_t edge :

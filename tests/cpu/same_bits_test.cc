@@ -259,12 +259,12 @@ TEST_P(SameBits, AcrossStepSizesThreadsForksAndBatchMates) {
   expect_same_bits(recipe, {}, 120);
 }
 
-INSTANTIATE_TEST_SUITE_P(Cpu, SameBits,
-                         testing::Combine(testing::Values("llama", "qwen2", "qwen3", "qwen35"),
-                                          testing::Values("F16", "Q4_K_M")),
-                         [](const auto& test) {
-                           return std::get<0>(test.param) + "_" + std::get<1>(test.param);
-                         });
+INSTANTIATE_TEST_SUITE_P(
+    Cpu, SameBits,
+    testing::Combine(testing::Values("llama", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe",
+                                     "gemma3", "gemma4"),
+                     testing::Values("F16", "Q4_K_M")),
+    [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
 ModelRecipe narrow_recipe(const char* architecture) {
   ModelRecipe recipe = tiny_recipe(architecture);
@@ -296,6 +296,31 @@ TEST(SameBitsForMixedCaches, OnAHybridModel) {
   using enum CacheType;
   expect_same_bits(narrow_recipe("qwen35"), {{{kF16, kKvarn3}, {kKvarn5, kQ41}}, 256, kBf16}, 120);
   expect_same_bits(narrow_recipe("qwen35"), {{{kQ80, kF32}, {kBf16, kQ30}}, 0, kF16, true}, 120);
+}
+
+// Its windows are smaller than a page, and two of its layers read the others' cache.
+TEST(SameBitsWithWindows, InBlockTypes) {
+  using enum CacheType;
+  ModelRecipe recipe = tiny_recipe("gemma4");
+  recipe.width = recipe.ffn_width = 32;
+  recipe.layers = 4;
+  expect_same_bits(recipe, {{{kQ40, kQ51}}}, 80);
+  expect_same_bits(
+      recipe,
+      {.layers = {{kKvarn3, kKvarn3}}, .window_types = {{kQ80, kQ30}}, .window_tail_tokens = 7},
+      80);
+}
+
+// Its keys and values come from one projection, and its heads are the largest that KVarN stores.
+TEST(SameBitsWithWindows, InKvarn) {
+  using enum CacheType;
+  ModelRecipe recipe = tiny_recipe("gemma4-moe");
+  recipe.width = recipe.ffn_width = recipe.expert_width = 32;
+  recipe.layers = 2;
+  recipe.head_size = 512;
+  recipe.window = 200;
+  expect_same_bits(recipe, {.layers = {{kKvarn4, kKvarn4}}, .window_types = {{kKvarn5, kKvarn2}}},
+                   100);
 }
 
 // With few KV heads, decoding takes pages in several waves of tasks.

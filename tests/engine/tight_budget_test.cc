@@ -25,6 +25,11 @@ std::filesystem::path write_hybrid_model(const TemporaryFolder& folder) {
   return folder / "model.gguf";
 }
 
+std::filesystem::path write_window_model(const TemporaryFolder& folder) {
+  write_generated_model(tiny_recipe("gemma4-moe"), folder / "model.gguf");
+  return folder / "model.gguf";
+}
+
 class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
  protected:
   EngineOptions tightest(std::size_t step_rows) const {
@@ -60,7 +65,7 @@ class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
   }
 
   TemporaryFolder folder;
-  ModelFile file{write_hybrid_model(folder)};
+  ModelFile file{GetParam().window_types ? write_window_model(folder) : write_hybrid_model(folder)};
   Program program = load_program(file);
   Tokenizer tokenizer{file.metadata()};
   std::unique_ptr<Backend> backend = make_cpu_backend(program, {1, ""});
@@ -99,7 +104,9 @@ INSTANTIATE_TEST_SUITE_P(
                     CacheSettings{.layers = {{kKvarn2, kKvarn2}}, .tail_tokens = 256},
                     CacheSettings{.layers = {{kKvarn4, kKvarn4}}, .tail_tokens = 1024},
                     CacheSettings{.layers = {{kQ80, kQ40}}, .tail_tokens = 1},
-                    CacheSettings{.layers = {{kQ40, kQ40}}, .tail_tokens = 130, .sink = true}));
+                    CacheSettings{.layers = {{kQ40, kQ40}}, .tail_tokens = 130, .sink = true},
+                    CacheSettings{.window_types = {{kF16, kF16}}},
+                    CacheSettings{.layers = {{kQ80, kQ80}}, .window_types = {{kKvarn4, kKvarn4}}}));
 
 }  // namespace
 }  // namespace cairn

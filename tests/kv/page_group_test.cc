@@ -94,9 +94,9 @@ TEST(PageGroups, TheirSizesAreWhatSequencesAllocate) {
   for (const CacheType type : {kF16, kQ40, kKvarn3}) {
     for (const std::size_t window : {1U, 50U, 128U, 129U, 300U}) {
       for (const std::size_t most_rows : {2U, 130U, 300U}) {
-        PagePool pool(CacheLayout(
-            shape_with(window, true),
-            {.layers = {{type, type}}, .tail_tokens = random() % 3 * 20, .draft_types = {type, type}}));
+        PagePool pool(CacheLayout(shape_with(window, true), {.layers = {{type, type}},
+                                                             .tail_tokens = random() % 3 * 20,
+                                                             .draft_types = {type, type}}));
         const CacheLayout& layout = pool.layout();
         SequenceState state;
         while (state.length() < 900) {

@@ -35,7 +35,8 @@ inline SequenceState made_up_state(PagePool& pool, std::span<const Token> tokens
   SequenceState state = SequenceState::allocate(pool, tokens, {});
   for (const HeldPage& page : held_pages(state)) {
     const Token last = tokens[page.index * kPageTokens + page.tokens - 1];
-    std::memset(page.memory->data(), last + static_cast<int>(page.kind.index()), page.memory->size());
+    std::memset(page.memory->data(), last + static_cast<int>(page.kind.index()),
+                page.memory->size());
   }
   if (state.recurrent()) {
     std::memset(state.recurrent()->data(), tokens.back(), state.recurrent()->size());

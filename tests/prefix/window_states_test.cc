@@ -58,8 +58,8 @@ TEST_F(WindowStatesTest, TheDiskHoldsOnlyTheWindowsPagesAndGivesThemBack) {
 TEST_F(WindowStatesTest, ASlotFileKeepsEachStatesOwnWindow) {
   const SlotFormat format{key_, 383, key_, layout_};
   const Folder folder = Folder::existing(folder_.path());
-  write_slot_file(folder, "slot", {"", tokens_, {{state_of(130)}, {state_of(600)}, {state_of(700)}}},
-                  format);
+  write_slot_file(folder, "slot",
+                  {"", tokens_, {{state_of(130)}, {state_of(600)}, {state_of(700)}}}, format);
   const LoadedSlot loaded = read_slot_file(folder, "slot", format, allocator_of(pool_));
   ASSERT_EQ(loaded.slot.states.size(), 3);
   for (const SavedState& saved : loaded.slot.states) {
