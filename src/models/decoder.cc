@@ -11,9 +11,9 @@ namespace {
 
 constexpr const char* kEmbedding = "token_embd.weight";
 
-std::optional<Value> mixer_output(const Op& any) {
+std::optional<Value> output_if_keeping_state(const Op& any) {
   if (const auto* attention = std::get_if<op::Attention>(&any)) {
-    return attention->output;
+    return attention->stores() ? std::optional(attention->output) : std::nullopt;
   }
   if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
     return net->output;
@@ -52,20 +52,25 @@ void Decoder::add_layers(const std::function<void(std::size_t)>& add_blocks) {
   }
 }
 
-// Past the last op that looks at other tokens, a row matters only for its own logits.
-void Decoder::keep_outputs_after_last_mixer() {
+// Past the last op that keeps state, a row matters only for its own logits. A prompt thus skips the
+// layers that share an earlier one's cache.
+void Decoder::add_keep_outputs() {
   std::vector<Op>& ops = program().ops;
   for (auto last = ops.rbegin(); last != ops.rend(); ++last) {
-    if (const std::optional<Value> mixed = mixer_output(*last)) {
+    if (const std::optional<Value> mixed = output_if_keeping_state(*last)) {
       carry(*mixed);
+      const auto place = static_cast<std::size_t>(ops.rend() - last);
       ops.emplace(last.base(), op::KeepOutputs{carried_});
+      for (std::size_t& start : program().layer_starts) {
+        start += start >= place ? 1 : 0;
+      }
       return;
     }
   }
 }
 
 void Decoder::finish() {
-  keep_outputs_after_last_mixer();
+  add_keep_outputs();
   const char* head = reader().has("output.weight") ? "output" : "token_embd";
   const Value input = add_norm("output_norm");
   program().logits = add_linear(head, input, value("logits", program().vocabulary_size));

@@ -18,14 +18,14 @@ class Decoder : public Recorder {
   void add_embedding(float scale = 1);
   // Calls add_blocks(layer) for each layer.
   void add_layers(const std::function<void(std::size_t)>& add_blocks);
-  // Declares a value from before the layers that the last layer still reads after its mixer.
+  // Declares a value from before the layers that they read, like the residual stream.
   void carry(Value value) { carried_.push_back(value); }
 
   // Records the final norm and the logits.
   void finish();
 
  private:
-  void keep_outputs_after_last_mixer();
+  void add_keep_outputs();
 
   std::vector<Value> carried_;
 };

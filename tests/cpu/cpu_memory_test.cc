@@ -52,7 +52,7 @@ void run_steps(Backend& backend, const CacheSettings& cache) {
 }
 
 TEST(CpuMemory, StepsOfAnyShapeAllocateWhatWasPlannedAndNoMore) {
-  for (const char* architecture : {"llama", "qwen35"}) {
+  for (const char* architecture : {"llama", "qwen35", "qwen35moe", "gemma4", "gemma4-moe"}) {
     ModelRecipe recipe = tiny_recipe(architecture);
     recipe.head_size = 64;
     recipe.vocabulary_size = 2000;

@@ -56,6 +56,50 @@ TEST(CpuBackend, MatchesTheReferenceWhenNoSizeIsAWholeVector) {
   }
 }
 
+TEST(CpuBackend, GivesOneRowsWantedLogitsAsItDoesAmongAll) {
+  // Its last layers see only the rows that need logits, which then pass a soft cap.
+  ModelRecipe recipe = tiny_recipe("gemma4");
+  recipe.vocabulary_size = 9000;
+  const TemporaryFolder folder;
+  write_generated_model(recipe, folder.path() / "model.gguf");
+  const ModelFile file(folder.path() / "model.gguf");
+  const Program program = load_program(file);
+  const auto tokens = random_tokens(60, recipe.vocabulary_size);
+  const std::vector<float> all = run_tokens(*make_cpu_backend(program), tokens).back();
+
+  PagePool pool{CacheLayout(program.state)};
+  const SequenceState empty;
+  const std::vector<Token> wanted = {8999, 3, 3};
+  Step step(pool);
+  step.add_branch(empty, tokens, wanted);
+  const auto backend = make_cpu_backend(program);
+  const StepLogits logits = backend->run(std::move(step));
+  EXPECT_EQ(logits[0][3], all[3]);
+  EXPECT_EQ(logits[0][8999], all[8999]);
+}
+
+TEST(CpuBackend, MatchesTheReferenceOnOpsThatReadEarlierRows) {
+  const TemporaryFolder folder;
+  write_generated_model(tiny_recipe("llama"), folder.path() / "model.gguf");
+  const ModelFile file(folder.path() / "model.gguf");
+  Program program = load_program(file);
+  const Value residual = std::get<op::Embed>(program.ops.front()).output;
+  const Value delayed{program.widths.size()};
+  const Value convolved{delayed.index + 1};
+  program.widths.insert(program.widths.end(), 2, program.width);
+  program.state.recurrent_floats.push_back(program.width);
+  std::vector<float> base(3 * program.width);
+  std::ranges::generate(base, [angle = 0.0F]() mutable { return std::sin(++angle); });
+  program.ops.insert(program.ops.begin() + 1,
+                     {op::Delay{residual, delayed, 0},
+                      op::SpanConvolution{delayed, residual, 5, 3, 8, base, convolved},
+                      op::Add{convolved, residual, 0.5F}});
+  const auto tokens = random_tokens(30, program.vocabulary_size);
+  EXPECT_LT(mean_divergence(run_tokens(*make_reference_backend(program), tokens, 8),
+                            run_tokens(*make_cpu_backend(program), tokens, 8)),
+            1e-6);
+}
+
 TEST(CpuBackend, TakesAnInstructionSetInAnyCaseAndNamesTheChoicesForAnUnknownOne) {
   const Program empty;
   std::string name = cpu_instruction_sets().back();
