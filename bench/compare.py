@@ -5,6 +5,7 @@ Each figure is the median of the rounds, and a peer's is that of its best flags.
 """
 
 import argparse
+import re
 import statistics
 import sys
 from collections import defaultdict
@@ -22,7 +23,12 @@ def parse_arguments() -> argparse.Namespace:
     add("--llama-flags", action="append", help="one choice of flags to try (default: all usual)")
     add("--ik-flags", action="append", help="the same for ik_llama.cpp")
     add("--model", type=Path, action="append", help="a GGUF file in place of generated models")
-    add("--shapes", nargs="+", default=["qwen3-0.6b", "qwen3.5-0.8b"], help="of generated models")
+    add(
+        "--shapes",
+        nargs="+",
+        default=["qwen3-0.6b", "qwen3.5-0.8b"],
+        help="of generated models; qwen3-30b-a3b-4l has experts",
+    )
     add("--types", nargs="+", default=["Q4_K_M"], help="of their weights")
     add("--caches", nargs="+", default=["f16"], help="Cairn's cache types")
     add("--llama-caches", nargs="+", default=["f16"])
@@ -42,6 +48,11 @@ def generated_model(shape: str, weight_type: str) -> Path:
     if not path.exists():
         output_of(BUILD / "tests" / "generate_model", shape, weight_type, path)
     return path
+
+
+def has_experts(model: Path) -> bool:
+    """Their names give the active parameters, as in A3B. A token reads only part of the file."""
+    return re.search(r"-a\d+b", model.stem, re.IGNORECASE) is not None
 
 
 def contenders(options: argparse.Namespace) -> list[Program]:
@@ -92,12 +103,13 @@ class Comparison:
         ours = max(speeds[program] for program in best if program.name == "Cairn")
         theirs = [speeds[program] for program in best if program.name != "Cairn"]
         file_rate = ours * work.model.stat().st_size / 1e9
+        reads_file = test.startswith("tg") and not work.depth and not has_experts(work.model)
         return [
             work.model.stem,
             test,
             *(f"{speeds[p]:.1f}" + (f" (`{p.flags}`)" if p.flags else "") for p in best),
             f"{ours / max(theirs):.2f}" if theirs else "",
-            f"{file_rate:.1f}" if test.startswith("tg") and not work.depth else "",
+            f"{file_rate:.1f}" if reads_file else "",
         ]
 
     def footing(self) -> str:

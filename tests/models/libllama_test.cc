@@ -11,9 +11,10 @@
 namespace cairn {
 namespace {
 
-// They cross a page edge, and go well beyond a window.
+// They cross a page edge, and go well beyond a window. Rounding now and then picks another
+// expert, which takes more tokens to average out.
 std::vector<Token> tokens_for(const ModelRecipe& recipe) {
-  return random_tokens(150 + recipe.window, recipe.vocabulary_size);
+  return random_tokens((recipe.experts > 0 ? 450 : 150) + recipe.window, recipe.vocabulary_size);
 }
 
 double divergence_in_f16(ModelRecipe recipe, const RopeOverrides& rope = {},
