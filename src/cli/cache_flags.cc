@@ -4,16 +4,17 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <memory>
+#include <optional>
 #include <vector>
 
 #include "base/ascii.h"
 #include "cli/cache_plan.h"
 #include "cli/model_flags.h"
+#include "cli/tail_request.h"
 
 namespace cairn {
 namespace {
-
-constexpr std::size_t kAutomaticTail = 1024;
 
 std::string type_names() {
   std::vector<std::string_view> names;
@@ -23,21 +24,31 @@ std::string type_names() {
   return fmt::to_string(fmt::join(names, ", "));
 }
 
-std::size_t parse_tail_length(std::string_view text) {
-  return parse_number<std::size_t>(text, 0, kLongestTail);
+// What was given that settles only once all flags are read.
+struct Pending {
+  bool planned = false;
+  std::optional<CacheType> window_keys;
+  std::optional<CacheType> window_values;
+};
+
+// A side that is not given is as in the other layers, unless that would pair KVarN with another
+// family.
+CacheType inherit(CacheType other_layers, CacheType other_side) {
+  const auto is_kvarn = [](CacheType type) { return describe(type).family == CacheFamily::kKvarn; };
+  return is_kvarn(other_layers) == is_kvarn(other_side) ? other_layers : other_side;
 }
 
-TailRequest parse_named_tail(const std::string& entry) {
-  const std::vector<std::string> parts = split_list(entry, '=');
-  if (parts.size() != 2 || std::ranges::count(entry, '=') != 1) {
-    fail(ErrorCode::kInvalidArgument, "expected GROUP=N, got '{}'", entry);
+void settle_window_types(const Pending& given, CacheSettings& cache) {
+  const auto& [planned, keys, values] = given;
+  const LayerTypes usual = cache.layers[0];
+  if (keys && values) {
+    cache.window_types = {*keys, *values};
+    spread_kvarn(*cache.window_types, "--cache-type-k-swa", "--cache-type-v-swa");
+  } else if (keys) {
+    cache.window_types = {*keys, inherit(usual.values, *keys)};
+  } else if (values) {
+    cache.window_types = {inherit(usual.keys, *values), *values};
   }
-  const std::string& group = parts[0];
-  if (group != "full" && !group.starts_with("full@l")) {
-    fail(ErrorCode::kInvalidArgument,
-         "there is no group '{}'; the models that Cairn runs have one group, full", group);
-  }
-  return {parse_tail_length(parts[1]), group == "full" ? "" : group};
 }
 
 }  // namespace
@@ -83,35 +94,6 @@ CacheType parse_tail_type(std::string_view text) {
   return parse_cache_type(name);
 }
 
-TailRequest parse_tail_request(std::string_view text) {
-  const std::vector<std::string> entries = split_list(lower_case(text));
-  if (std::ssize(entries) != std::ranges::count(text, ',') + 1) {
-    fail(ErrorCode::kInvalidArgument, "'{}' has an empty entry; give N, auto or full=N", text);
-  }
-  const auto named = std::ranges::count_if(
-      entries, [](const std::string& entry) { return entry.find('=') != std::string::npos; });
-  if (named == 0) {
-    if (entries.size() > 1) {
-      fail(ErrorCode::kInvalidArgument,
-           "'{}' has {} entries, and the models that Cairn runs have one group, full", text,
-           entries.size());
-    }
-    return {entries[0] == "auto" ? kAutomaticTail : parse_tail_length(entries[0])};
-  }
-  if (named < std::ssize(entries)) {
-    fail(ErrorCode::kInvalidArgument, "'{}' mixes named and positional entries; use one style",
-         text);
-  }
-  TailRequest request;
-  for (const std::string& entry : entries) {
-    request = parse_named_tail(entry);
-  }
-  if (entries.size() > 1) {
-    fail(ErrorCode::kInvalidArgument, "'{}' names the group full more than once", text);
-  }
-  return request;
-}
-
 void add_cache_flags(Flags& flags, ModelOptions& options) {
   const auto add = [&](Flag flag, std::string value_name, Flags::Setter set) {
     flags.add(std::move(flag), std::move(value_name),
@@ -128,32 +110,51 @@ void add_cache_flags(Flags& flags, ModelOptions& options) {
   add({"-ctv,--cache-type-v", "The type of cached values (default: f16)", "LLAMA_ARG_CACHE_TYPE_V"},
       "TYPE",
       [&](const std::string& value) { cache.layers[0].values = parse_type_or_alias(value); });
+  const auto pending = std::make_shared<Pending>();
+  add({"--cache-type-k-swa", "The type of keys in layers with a sliding window (default: as -ctk)",
+       "LLAMA_ARG_CACHE_TYPE_K_SWA"},
+      "TYPE",
+      [pending](const std::string& value) { pending->window_keys = parse_type_or_alias(value); });
+  add({"--cache-type-v-swa", "The type of values in those layers (default: as -ctv)",
+       "LLAMA_ARG_CACHE_TYPE_V_SWA"},
+      "TYPE",
+      [pending](const std::string& value) { pending->window_values = parse_type_or_alias(value); });
   add({"--kv-tail-tokens",
        "How many of its newest keys each token reads exact (default: 0; 128 with KVarN)",
        "LLAMA_ARG_KV_TAIL_TOKENS"},
-      "N|auto|GROUP=N", [&](const std::string& value) {
+      "N|auto|full=N,swa=N", [&](const std::string& value) {
         const TailRequest request = parse_tail_request(value);
         cache.tail_tokens = request.tokens;
-        options.tail_group_id = request.group_id;
+        cache.window_tail_tokens = request.window_tokens;
+        options.tail_groups = request.groups;
       });
   add({"--kv-tail-type", "f16 or bf16 (default: f16 with KVarN, else bf16)",
        "LLAMA_ARG_KV_TAIL_TYPE"},
       "TYPE", [&](const std::string& value) { cache.tail_type = parse_tail_type(value); });
 
-  const auto planned = std::make_shared<bool>(false);
-  add({"--kv-plan", "A file from 'cairn tune', in place of the four flags above",
+  add({"--kv-plan", "A file from 'cairn tune', in place of the six flags above",
        "LLAMA_ARG_KV_PLAN"},
-      "FILE", [&cache, planned](const std::string& path) {
+      "FILE", [&cache, pending](const std::string& path) {
         cache = read_cache_plan(path);
-        *planned = true;
+        pending->planned = true;
       });
-  flags.exclude("--kv-plan",
-                {"--cache-type-k", "--cache-type-v", "--kv-tail-tokens", "--kv-tail-type"});
-  flags.after_parsing([&cache, planned] {
-    if (!*planned) {
+  flags.exclude("--kv-plan", {"--cache-type-k", "--cache-type-v", "--cache-type-k-swa",
+                              "--cache-type-v-swa", "--kv-tail-tokens", "--kv-tail-type"});
+  flags.after_parsing([&cache, pending] {
+    if (!pending->planned) {
       spread_kvarn(cache.layers[0], "-ctk", "-ctv");
+      settle_window_types(*pending, cache);
     }
   });
+}
+
+void check_cache_flags(const ModelOptions& options, const Program& program) {
+  check_tail_groups(options.tail_groups, program);
+  const auto slides = [](const KvShape& layer) { return layer.window > 0; };
+  if (options.cache.window_types && std::ranges::none_of(program.state.own_layers(), slides)) {
+    spdlog::warn(
+        "no layer has a window, so --cache-type-k-swa and --cache-type-v-swa are not used");
+  }
 }
 
 }  // namespace cairn

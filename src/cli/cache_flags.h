@@ -1,8 +1,5 @@
 #pragma once
 
-#include <cstddef>
-#include <cstdint>
-#include <limits>
 #include <string>
 #include <string_view>
 
@@ -12,27 +9,20 @@
 namespace cairn {
 
 struct ModelOptions;
-
-inline constexpr std::size_t kLongestTail = std::numeric_limits<std::uint32_t>::max();
-
-// What --kv-tail-tokens asks of the one group of layers that a model has.
-struct TailRequest {
-  std::size_t tokens = 0;
-  std::string group_id = {};  // Such as "full@l0", if it named one. Only the model can check it.
-
-  bool operator==(const TailRequest&) const = default;
-};
+struct Program;
 
 // They take any letter case, and throw kInvalidArgument.
 CacheType parse_cache_type(std::string_view text);
 CacheType parse_type_or_alias(const std::string& value);
 CacheType parse_tail_type(std::string_view text);
-TailRequest parse_tail_request(std::string_view text);
 
 // Where one side is KVarN, makes the other the same, with a warning that names its flag.
 void spread_kvarn(LayerTypes& types, std::string_view keys_flag, std::string_view values_flag);
 
 // Adds the flags that set the cache's members of `options`.
 void add_cache_flags(Flags& flags, ModelOptions& options);
+
+// Throws kInvalidArgument if they name a group that the model lacks, and warns of idle ones.
+void check_cache_flags(const ModelOptions& options, const Program& program);
 
 }  // namespace cairn

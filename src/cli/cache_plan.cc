@@ -12,6 +12,7 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "cli/cache_flags.h"
+#include "cli/tail_request.h"
 #include "cli/text_file.h"
 
 namespace cairn {
@@ -163,14 +164,15 @@ CacheSettings to_settings(const Json& plan) {
          "it has version {}, and this Cairn reads version {}; update Cairn or tune again", version,
          kVersion);
   }
-  refuse_other_fields(plan, {"format", "version", "layers", "tail_tokens", "tail_type", "sink",
-                             "encoder", "notes"});
+  refuse_other_fields(plan, {"format", "version", "layers", "tail_tokens", "window_tail_tokens",
+                             "tail_type", "sink", "encoder", "notes"});
   read_required(plan, "version", to_count);
   return {.layers = read_required(plan, "layers", to_layers),
           .tail_tokens = read_optional(plan, "tail_tokens", to_count).value_or(0),
           .tail_type = read_optional(plan, "tail_type", to_tail_type),
           .sink = read_optional(plan, "sink", to_switch).value_or(false),
-          .encoder = read_optional(plan, "encoder", to_encoder).value_or(KvarnEncoder::kRefit)};
+          .encoder = read_optional(plan, "encoder", to_encoder).value_or(KvarnEncoder::kRefit),
+          .window_tail_tokens = read_optional(plan, "window_tail_tokens", to_count)};
 }
 
 }  // namespace
@@ -187,6 +189,9 @@ void write_cache_plan(const std::string& path, const CacheSettings& settings, co
         {{"keys", describe(types.keys).name}, {"values", describe(types.values).name}});
   }
   plan["tail_tokens"] = settings.tail_tokens;
+  if (settings.window_tail_tokens) {
+    plan["window_tail_tokens"] = *settings.window_tail_tokens;
+  }
   if (settings.tail_type) {
     plan["tail_type"] = describe(*settings.tail_type).name;
   }

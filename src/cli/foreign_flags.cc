@@ -67,8 +67,6 @@ void add_foreign_model_flags(Flags& flags) {
        {"--lora,--lora-scaled", "", kValue, "LoRA adapters"},
        {"--control-vector,--control-vector-scaled", "", kValue, "control vectors"},
        {"--context-shift", "LLAMA_ARG_CONTEXT_SHIFT", kNothing, "shifting the context"},
-       {"--cache-type-k-swa,--cache-type-v-swa",
-        "LLAMA_ARG_CACHE_TYPE_K_SWA,LLAMA_ARG_CACHE_TYPE_V_SWA", kValue, "sliding-window layers"},
        {"-ot,--override-tensor", "LLAMA_ARG_OVERRIDE_TENSOR", kValue, "placing single tensors"},
        {"--override-kv", "", kValue, "overriding a model's metadata"},
        {"--rpc", "LLAMA_ARG_RPC", kValue, "remote back ends"},

@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "cli/flags.h"
 #include "cli/model_source.h"
@@ -29,8 +30,8 @@ struct ModelOptions {
   std::optional<std::size_t> memory_budget;  // In bytes, for the whole process.
   bool lock_memory = false;
   CacheSettings cache;
-  bool cache_given = false;   // Whether a flag or variable chose any of `cache`.
-  std::string tail_group_id;  // See TailRequest.
+  bool cache_given = false;              // Whether a flag or variable chose any of `cache`.
+  std::vector<std::string> tail_groups;  // See TailRequest.
   PrefixOptions prefix;
   // Whether plan_model may choose what the flags leave open. Commands that measure turn it off
   // after parsing, and then get `context` and `cache` exactly, or an error.

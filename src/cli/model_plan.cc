@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "cli/cache_summary.h"
+#include "cli/cache_flags.h"
 #include "cli/device_list.h"
 #include "cli/memory_budget.h"
 #include "gpu/device_fit.h"
@@ -15,15 +15,6 @@ namespace {
 // A device's step must end within the tail of the page in which it starts, so KVarN's least tail
 // would cut prompts into steps of one page.
 constexpr std::size_t kKvarnTailOnDevices = 1024;
-
-void check_tail_group(const ModelOptions& options, const Program& program) {
-  if (!options.tail_group_id.empty() &&
-      options.tail_group_id != group_id(program, CacheLayout(program.state).groups()[0])) {
-    fail(ErrorCode::kInvalidArgument,
-         "--kv-tail-tokens: there is no group '{}'; this model has one group, full or {}",
-         options.tail_group_id, group_id(program, CacheLayout(program.state).groups()[0]));
-  }
-}
 
 bool takes_device_tail(const ModelOptions& options, const CacheSettings& cache) {
   const auto is_kvarn = [](const LayerTypes& types) {
@@ -93,7 +84,7 @@ ModelPlan plan_devices(const ModelOptions& options, const ModelFile& file, const
 
 ModelPlan plan_model(const ModelOptions& options, const ModelFile& file, const Program& program,
                      const DraftOptions& drafting) {
-  check_tail_group(options, program);
+  check_cache_flags(options, program);
   const std::vector<Device> devices = find_devices(options.devices);
   const EngineOptions asked = plan_as_asked(options, program, drafting);
   ModelPlan plan = fit_to_devices(options, file, program, devices, asked);

@@ -41,10 +41,11 @@ struct TuneOptions {
 
 // A context in which every scored token reads some of its keys from records.
 std::size_t choose_context(const ModelOptions& options, const Program& program) {
-  const WidthSlots slots(program.state);
+  const WidthSlots slots(program.state, {options.cache});
   if (slots.size() == 0) {
     fail(ErrorCode::kUnsupported,
-         "there is nothing to tune: compressing needs attention heads of a size that 32 divides");
+         "there is nothing to tune: compressing needs attention heads of a size that 32 divides, "
+         "and a tail shorter than their window");
   }
   CacheSettings narrowest = options.cache;
   narrowest.layers = slots.types(slots.uniform(0));
@@ -233,9 +234,9 @@ void tune(TuneOptions options) {
     corpus = write_own_text(*loaded.backend, tokenizer, loaded.plan.engine, options.chunks);
   }
   Meter meter(options, std::move(loaded), leading_token(tokenizer), program, corpus);
-  const SearchResult result =
-      search_cache(program.state, options.limit, options.most_runs,
-                   [&](const Trial& trial) { return meter.measure(trial); });
+  const SearchResult result = search_cache(program.state, options.limit, options.most_runs,
+                                           [&](const Trial& trial) { return meter.measure(trial); },
+                                           {options.model.cache, corpus.context});
 
   fmt::print("{}\n{}", format_ladder(result, meter.spreads()),
              describe_choice(result, options.limit));
@@ -274,9 +275,11 @@ void run_tune(Arguments arguments) {
     return;
   }
   const std::vector<LayerTypes> exact(1);
-  if (std::exchange(options.model.cache.layers, exact) != exact) {
+  const bool had_window_types = std::exchange(options.model.cache.window_types, {}).has_value();
+  if (std::exchange(options.model.cache.layers, exact) != exact || had_window_types) {
     spdlog::warn(
-        "tune chooses the cache's types, so those of -ctk, -ctv or --kv-plan are not used");
+        "tune chooses the cache's types, so those of -ctk, -ctv, their -swa forms or --kv-plan are "
+        "not used");
   }
   tune(std::move(options));
 }

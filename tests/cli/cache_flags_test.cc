@@ -9,6 +9,7 @@
 
 #include "cli/cache_plan.h"
 #include "cli/model_flags.h"
+#include "cli/tail_request.h"
 #include "support/temporary_folder.h"
 
 namespace cairn {
@@ -39,7 +40,8 @@ struct ScopedVariable {
 
 TEST(CacheFlags, AnyOfThemCountsAsAChoice) {
   EXPECT_FALSE(parse("-c 100").cache_given);
-  for (const char* line : {"-ctk f16", "-ctv f16", "--kv-tail-tokens 0", "--kv-tail-type f16"}) {
+  for (const char* line : {"-ctk f16", "-ctv f16", "--kv-tail-tokens 0", "--kv-tail-type f16",
+                           "--cache-type-v-swa f16"}) {
     EXPECT_TRUE(parse(line).cache_given) << line;
   }
 }
@@ -59,12 +61,23 @@ TEST(CacheFlags, KvarnOnOneSideTakesTheOther) {
   EXPECT_EQ(parse("-ctk turbo4 -ctv Turbo2_TCQ").cache.layers, (Layers{{kKvarn4, kKvarn2}}));
 }
 
-TEST(TailRequests, AreANumberAutoOrANamedGroup) {
+TEST(CacheFlags, AWindowSideThatIsNotGivenIsInheritedWithinItsFamily) {
+  const auto types = [](const std::string& line) { return parse(line).cache.window_types; };
+  EXPECT_EQ(types("-ctk q8_0"), std::nullopt);
+  EXPECT_EQ(types("--cache-type-k-swa q5_0 -ctv q4_0"), (LayerTypes{kQ50, kQ40}));
+  EXPECT_EQ(types("-ctk kvarn4 --cache-type-v-swa KVarN8"), (LayerTypes{kKvarn4, kKvarn8}));
+  EXPECT_EQ(types("-ctk kvarn4 --cache-type-k-swa q8_0"), (LayerTypes{kQ80, kQ80}));
+  EXPECT_EQ(types("--cache-type-k-swa f16 --cache-type-v-swa kvarn3"),
+            (LayerTypes{kKvarn3, kKvarn3}));
+}
+
+TEST(TailRequests, AreANumberAutoOrAListOfGroups) {
   EXPECT_EQ(parse_tail_request("0"), TailRequest{0});
   EXPECT_EQ(parse_tail_request("4294967295"), TailRequest{kLongestTail});
   EXPECT_EQ(parse_tail_request("AUTO"), TailRequest{1024});
-  EXPECT_EQ(parse_tail_request(" Full = 200 "), TailRequest{200});
-  EXPECT_EQ(parse_tail_request("full@l3=7"), (TailRequest{7, "full@l3"}));
+  EXPECT_EQ(parse_tail_request(" Full = 200 "), (TailRequest{200, {}, {"full"}}));
+  EXPECT_EQ(parse_tail_request("swa=1,full@l3=7"), (TailRequest{7, 1, {"swa", "full@l3"}}));
+  EXPECT_EQ(parse_tail_request("128,256"), (TailRequest{128, 256, {"full", "swa"}}));
 }
 
 TEST(TailRequests, NameWhatIsMalformed) {
@@ -73,10 +86,10 @@ TEST(TailRequests, NameWhatIsMalformed) {
                                                          {"-1", "got '-1'"},
                                                          {"1k", "got '1k'"},
                                                          {"4294967296", "to 4294967295"},
-                                                         {"128,256", "2 entries"},
+                                                         {"1,2,3", "3 entries"},
                                                          {"128,full=1", "mixes"},
-                                                         {"swa=128", "no group 'swa'"},
-                                                         {"full=1,swa=2", "no group 'swa'"},
+                                                         {"local=128", "no group 'local'"},
+                                                         {"swa=1,swa=2", "more than once"},
                                                          {"full=1,full@l0=2", "more than once"},
                                                          {"full=", "GROUP=N"},
                                                          {"=5", "GROUP=N"},
@@ -103,7 +116,8 @@ class CachePlanTest : public testing::Test {
 };
 
 TEST_F(CachePlanTest, ReadsWhatWasWritten) {
-  for (const CacheSettings& settings : {mixed, CacheSettings{}}) {
+  for (const CacheSettings& settings :
+       {mixed, CacheSettings{}, CacheSettings{.window_tail_tokens = 0}}) {
     write_cache_plan(path, settings,
                      {{"text", "caf\xE9"}, {"kld", 0.5}, {"KLD", {{"version", 9}}}});
     EXPECT_EQ(read_cache_plan(path), settings);

@@ -37,6 +37,13 @@ std::string settings_text(const DecideOptions& options, const CacheSettings& cac
   text += fmt::format("tail {} {} sink {} published {} ", cache.tail_tokens,
                       cache.tail_type ? describe(*cache.tail_type).name : "default", cache.sink,
                       cache.encoder == KvarnEncoder::kPublished);
+  if (cache.window_types) {
+    text += fmt::format("window {}/{} ", describe(cache.window_types->keys).name,
+                        describe(cache.window_types->values).name);
+  }
+  if (cache.window_tail_tokens) {
+    text += fmt::format("window tail {} ", *cache.window_tail_tokens);
+  }
   const RopeOverrides& rope = options.model.rope;
   text += fmt::format("rope {} {} {} {} ", rope.scaling ? static_cast<int>(*rope.scaling) : -1,
                       rope.base.value_or(0), rope.factor.value_or(0),
