@@ -10,6 +10,7 @@
 #include "chat/chat_json.h"
 #include "chat/hint_offsets.h"
 #include "chat/message_json.h"
+#include "chat/model_turn.h"
 #include "chat/turns.h"
 #include "text/tokenizer.h"
 #include "weights/metadata.h"
@@ -53,6 +54,9 @@ Json kwargs_for(const Conversation& conversation, const ChatOptions& options,
     kwargs["enable_thinking"] = false;
   } else if (!conversation.reasoning_effort.empty()) {
     kwargs["reasoning_effort"] = conversation.reasoning_effort;
+    if (traits.thinks_only_when_asked && !kwargs.contains("enable_thinking")) {
+      kwargs["enable_thinking"] = true;
+    }
   }
   kwargs.update(parse_optional_object(conversation.template_kwargs, "chat_template_kwargs"));
   if (const auto asked = kwargs.find("reasoning_effort");
@@ -79,6 +83,8 @@ std::vector<Token> control_tokens_in(const OutputFormat& format, const Tokenizer
   std::vector<std::string_view> tags = {format.reasoning.open, format.reasoning.close};
   if (format.tool_form == ToolForm::kLlama) {
     tags.push_back(kPythonTag);
+  } else if (format.tool_form == ToolForm::kGemma) {
+    tags.insert(tags.end(), {kGemmaCallOpen, kGemmaCallClose, kGemmaQuote});
   } else if (format.tool_form != ToolForm::kNone) {
     tags.insert(tags.end(), {kCallOpen, kCallClose, kFunctionOpen, kFunctionClose, kParameterOpen,
                              kParameterClose});
@@ -157,15 +163,17 @@ RenderedChat ChatPrompter::render(const Conversation& conversation) const {
   }
   Json messages = Json::array();
   std::vector<MessageMarks> marks;
-  for (ShownTurn& turn : adapt_messages(history, conversation.tools, traits_)) {
+  std::vector<ShownTurn> turns = adapt_messages(history, conversation.tools, traits_);
+  for (ShownTurn& turn : turns) {
     messages.push_back(message_json(turn.fields));
-    marks.push_back({turn.index, std::move(turn.content)});
+    marks.push_back({turn.index, std::move(turn.content), std::move(turn.results)});
   }
   const Json tools =
       traits_.tool_form == ToolForm::kGeneric ? Json() : tools_json(conversation.tools);
   const Json kwargs = kwargs_for(conversation, options_, traits_);
   MarkedText text = template_.render(
       {messages, &tools, &kwargs, continues || conversation.add_generation_prompt, marks});
+  text = with_content_before_calls(std::move(text), turns);
   if (continues) {
     text.append(
         marked_content(conversation.messages.back(), static_cast<std::int32_t>(history.size())));

@@ -7,6 +7,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "text/marked_text.h"
 
@@ -16,10 +17,17 @@ namespace jinja {
 class Template;
 }
 
+// A tool's result, for a template that wants it inside the message with the call.
+struct EmbeddedResult {
+  std::string tool;
+  MarkedText content;
+};
+
 // A message's content with its own marks, and the index that its other text gets as an origin.
 struct MessageMarks {
   std::int32_t index = 0;
   MarkedText content;
+  std::vector<EmbeddedResult> results{};
 };
 
 // A conversation in the shape of OpenAI's Chat Completions. It borrows the JSON.

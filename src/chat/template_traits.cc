@@ -19,10 +19,10 @@ using Messages = std::vector<Message>;
 
 constexpr std::array<std::string_view, 6> kEfforts = {"minimal", "low",   "medium",
                                                       "high",    "xhigh", "max"};
-constexpr std::array<std::pair<const char*, const char*>, 3> kOtherReasoningTags = {
-    {{"[THINK]", "[/THINK]"},
-     {"<seed:think>", "</seed:think>"},
-     {"<|channel>thought", "<channel|>"}}};
+using TagPair = std::pair<const char*, const char*>;
+constexpr TagPair kGemmaReasoningTags = {"<|channel>thought", "<channel|>"};
+constexpr std::array<TagPair, 3> kOtherReasoningTags = {
+    {{"[THINK]", "[/THINK]"}, {"<seed:think>", "</seed:think>"}, kGemmaReasoningTags}};
 
 Message say(Role role, const char* text) {
   return {.role = role, .content = {{text}}};
@@ -139,6 +139,9 @@ ToolForm find_tool_form(const Probe& render) {
   if (shows(text, {"<tool_call><function=probe><parameter=key>VALUE1</parameter></function>"})) {
     return ToolForm::kXml;
   }
+  if (shows(text, {R"(<|tool_call>call:probe{key:<|"|>VALUE1<|"|>}<tool_call|>)"})) {
+    return ToolForm::kGemma;
+  }
   // A bare call follows the generation prompt with no tag of the template's own between them.
   const std::string prompt = without_blanks(render({question()}));
   const std::string header =
@@ -149,12 +152,25 @@ ToolForm find_tool_form(const Probe& render) {
              : ToolForm::kGeneric;
 }
 
+void probe_model_turn(const Probe& render, TemplateTraits& traits) {
+  Message call = calling();
+  call.content = {{"ANSWER1"}};
+  const std::string text = render({question(), call, result()});
+  traits.moves_content_after_calls = shows(text, {"VALUE1", "ANSWER1"});
+  call.other_fields = R"({"tool_responses": [{"name": "probe", "response": "RESULT1"}]})";
+  traits.embeds_results = !shows(text, {"<|tool_response>", "RESULT1"}) &&
+                          shows(render({question(), call}), {"<|tool_response>", "RESULT1"});
+}
+
 void probe_tools(const Probe& render, TemplateTraits& traits) {
   const Probe with_tools = render.with_tools();
   const auto either = [&](const Messages& messages) {
     return render(messages) + with_tools(messages);
   };
   traits.tool_form = find_tool_form(with_tools);
+  if (traits.tool_form == ToolForm::kGemma) {
+    probe_model_turn(with_tools, traits);
+  }
   const std::string one_call = either({question(), calling(), result()});
   traits.shows_calls = shows(one_call, {"VALUE1"});
   traits.shows_results = shows(one_call, {"RESULT1"});
@@ -169,7 +185,11 @@ void probe_tools(const Probe& render, TemplateTraits& traits) {
       !shows(render({question(), answer(), follow_up()}), {"THOUGHT1"});
 }
 
-ReasoningTags find_reasoning_tags(const Probe& render) {
+ReasoningTags find_reasoning_tags(const Probe& render, ToolForm form) {
+  // Some of these templates never show the reasoning of an earlier turn.
+  if (form == ToolForm::kGemma) {
+    return {kGemmaReasoningTags.first, kGemmaReasoningTags.second};
+  }
   const std::string text = render.with("enable_thinking", false)({question()}) +
                            render.with("enable_thinking", true)({question(), calling(), result()});
   for (const auto& [open, close] : kOtherReasoningTags) {
@@ -216,7 +236,10 @@ TemplateTraits probe_template(const ChatTemplate& chat_template, const Json& kwa
   traits.developer = find_places(render, Role::kDeveloper, has_tools);
   traits.demands_alternation = render({question(), follow_up()}).empty();
   traits.demands_user_first = render({answer(), question()}).empty();
-  traits.reasoning = find_reasoning_tags(render);
+  traits.reasoning = find_reasoning_tags(render, traits.tool_form);
+  const std::string unasked = render({question()});
+  traits.thinks_only_when_asked = unasked == render.with("enable_thinking", false)({question()}) &&
+                                  unasked != render.with("enable_thinking", true)({question()});
   traits.efforts = find_efforts(render);
   return traits;
 }

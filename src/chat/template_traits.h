@@ -30,8 +30,12 @@ struct TemplateTraits {
   bool shows_calls = true;
   bool shows_results = true;
   bool shows_parallel_calls = true;
+  // These two only in the Gemma form.
+  bool moves_content_after_calls = false;
+  bool embeds_results = false;  // It wants them as `tool_responses` in the message with the calls.
 
   ReasoningTags reasoning;
+  bool thinks_only_when_asked = false;
   // Whether a user's turn erases earlier reasoning that a tool's result would keep.
   bool only_results_keep_reasoning = false;
   std::optional<std::vector<std::string>> efforts;  // Unset: it accepts any word.

@@ -141,6 +141,17 @@ Value read_tool_calls(const Value& calls, const std::string& place, std::int32_t
   return Value::list(std::move(result));
 }
 
+Value read_results(const MessageMarks& marks) {
+  List results;
+  for (const EmbeddedResult& result : marks.results) {
+    auto dict = std::make_shared<Dict>();
+    dict->set(Value::plain("name"), request_string(result.tool, std::nullopt));
+    dict->set(Value::plain("response"), Value::string(result.content));
+    results.push_back(Value::dict(std::move(dict)));
+  }
+  return Value::list(std::move(results));
+}
+
 Value read_message(const ChatInput& input, std::size_t position, TemplateDialect dialect) {
   const MessageMarks* marks = input.marks.empty() ? nullptr : &input.marks[position];
   const std::int32_t index = marks != nullptr ? marks->index : static_cast<std::int32_t>(position);
@@ -155,6 +166,9 @@ Value read_message(const ChatInput& input, std::size_t position, TemplateDialect
   result->set(Value::plain("content"), marks != nullptr
                                            ? Value::string(marks->content)
                                            : read_content(field(message, "content"), place, index));
+  if (marks != nullptr && !marks->results.empty()) {
+    result->set(Value::plain("tool_responses"), read_results(*marks));
+  }
   // Clients send null or [] for what a message lacks, but templates ask whether the key is there.
   for (const auto& [key, value] : message.entries()) {
     if (value.is_none() || result->find(key) != nullptr) {

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "chat/generic_tools.h"
+#include "chat/model_turn.h"
 
 namespace cairn {
 namespace {
@@ -214,6 +215,8 @@ Turns adapt_messages(std::span<const Message> messages, std::span<const ToolDefi
     turns = with_generic_calls(std::move(turns));
   } else if (must_split) {
     turns = split_calls(std::move(turns));
+  } else if (traits.tool_form == ToolForm::kGemma) {
+    turns = as_model_turns(std::move(turns), traits);
   }
   if (traits.demands_alternation) {
     turns = merge_repeated_roles(std::move(turns));

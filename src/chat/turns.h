@@ -16,6 +16,9 @@ struct ShownTurn {
   Message fields;  // All but the content.
   std::int32_t index = 0;
   MarkedText content;
+  // These two only in the Gemma form; see model_turn.h.
+  MarkedText before_calls{};
+  std::vector<EmbeddedResult> results{};
 
   // Adds `text` as a new paragraph.
   void append(const MarkedText& text);

@@ -9,7 +9,7 @@ from test_model_templates import TOOLS, call, published_templates, read_template
 FOLDER = Path(__file__).parent / "templates" / "forms"
 FORMS = {path.stem: path.read_text() for path in sorted(FOLDER.glob("*.jinja"))}
 # As ToolForm and OutputStart number them.
-NO_FORM, JSON, XML, LLAMA, GENERIC = range(5)
+NO_FORM, JSON, XML, LLAMA, GENERIC, GEMMA = range(6)
 MAY_REASON, IN_REASONING, IN_ANSWER = range(3)
 
 every_template = pytest.mark.parametrize(
@@ -47,8 +47,18 @@ def result(number, content):
     return say("tool", content, tool_call_id=f"call0000{number}")
 
 
+def gemma_text(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{gemma_text(value[key])}" for key in sorted(value)) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(gemma_text, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else json.dumps(value)
+
+
 def call_text(form, name, arguments):
     """A call as a model writes it."""
+    if form == GEMMA:
+        return f"<|tool_call>call:{name}{gemma_text(arguments)}<tool_call|>"
     if form == LLAMA:
         return json.dumps({"name": name, "parameters": arguments}, ensure_ascii=False)
     body = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)

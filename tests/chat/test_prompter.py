@@ -5,6 +5,7 @@ import itertools
 import pytest
 from prompting import (  # noqa: F401
     FORMS,
+    GEMMA,
     GENERIC,
     IN_ANSWER,
     IN_REASONING,
@@ -31,7 +32,8 @@ BILLING = "x-anthropic-billing-header: cc_version=2.1; cch=%s;"
 
 
 @pytest.mark.parametrize(
-    ("name", "form"), [("json", JSON), ("xml", XML), ("bare", LLAMA), ("plain", GENERIC)]
+    ("name", "form"),
+    [("json", JSON), ("xml", XML), ("bare", LLAMA), ("plain", GENERIC), ("gemma", GEMMA)],
 )
 def test_probing_finds_the_form_of_calls(prepare, name, form):
     assert form_of(prepare, FORMS[name]) == form
@@ -196,6 +198,8 @@ def test_hints_and_passages_count_the_messages_as_sent(prepare, name):
         ("json", "none", None, IN_ANSWER),
         ("json", "", "Well", IN_ANSWER),
         ("json", "", "<think>Hm", IN_REASONING),
+        ("gemma", "", None, IN_ANSWER),
+        ("gemma", "high", None, MAY_REASON),
         ("xml", "", None, IN_REASONING),
         ("xml", "none", None, IN_ANSWER),
         ("xml", "", "Hm</think>", IN_ANSWER),

@@ -26,7 +26,7 @@ FAMILIES = ["Qwen-Qwen2.5", "Qwen-Qwen3", "Qwen3.5", "meta-llama-Llama-3"]
 
 
 def exact_templates():
-    templates = [pytest.param(text, id=name) for name, text in FORMS.items()]
+    templates = [pytest.param(text, id=name) for name, text in FORMS.items() if name != "gemma"]
     if folder := os.environ.get("CAIRN_TEST_TEMPLATES"):
         paths = [path for family in FAMILIES for path in Path(folder).glob(f"{family}*.jinja")]
         templates += [pytest.param(path.read_text(), id=path.stem) for path in paths]

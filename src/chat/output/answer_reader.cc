@@ -33,8 +33,10 @@ void AnswerReader::read(std::string_view text, std::optional<OutputEnd> end, Out
 bool AnswerReader::read_content(Unread& unread, OutputEvents& events) {
   const ToolForm form = format_->tool_form;
   const bool is_xml = form == ToolForm::kXml;
-  const std::string_view tag = form == ToolForm::kLlama ? kPythonTag : kCallOpen;
-  const auto make_reader = is_xml ? make_xml_call_reader : make_json_call_reader;
+  const std::string_view tag = opening_tag(form);
+  const auto make_reader = is_xml                     ? make_xml_call_reader
+                           : form == ToolForm::kGemma ? make_gemma_call_reader
+                                                      : make_json_call_reader;
   while (true) {
     if (form == ToolForm::kNone || (has_call_ && !format_->parallel_calls) ||
         (last_content_ && !calls_after_content_)) {
@@ -79,10 +81,11 @@ void AnswerReader::add_content(std::string_view text, const Unread& unread, Outp
 }
 
 // Templates of the JSON form put one line break between the content and a call, and those of the
-// XML form trim the content. Keeping the rest lets the history render as the model wrote it.
+// XML form trim the content; the Gemma form adds nothing. Keeping the rest lets the history render
+// as the model wrote it.
 void AnswerReader::drop_framing(OutputEvents& events, std::size_t call_start) {
   std::string kept = std::exchange(blanks_, {});
-  if (kept.ends_with('\n')) {
+  if (kept.ends_with('\n') && format_->tool_form != ToolForm::kGemma) {
     kept.pop_back();
   }
   if (!kept.empty() && last_content_ && !follows_call_ && format_->tool_form != ToolForm::kXml) {

@@ -65,7 +65,11 @@ bool has_unlisted(const Json& schema) {
 
 class GrammarWriter {
  public:
-  GrammarWriter(ToolForm form, const TagTokens& tokens) : form_(form), tokens_(&tokens) {}
+  GrammarWriter(ToolForm form, const TagTokens& tokens) : form_(form), tokens_(&tokens) {
+    if (form == ToolForm::kGemma) {
+      notation_ = {std::string(kGemmaQuote), literal(kGemmaQuote)};
+    }
+  }
 
   // Matches `text`, with each control token in it spelled out or as itself.
   std::string literal(std::string_view text) const {
@@ -88,7 +92,9 @@ class GrammarWriter {
     tool_ = &tool;
     schema_ = parse_optional_object(tool.parameters, "a tool's schema");
     std::string rule = fmt::format("call{}", number);
-    add_rule(rule, form_ == ToolForm::kXml ? xml_call(rule) : json_call(rule));
+    add_rule(rule, form_ == ToolForm::kXml     ? xml_call(rule)
+                   : form_ == ToolForm::kGemma ? gemma_call(rule)
+                                               : json_call(rule));
     return rule;
   }
 
@@ -103,21 +109,32 @@ class GrammarWriter {
   void add_value(const std::string& rule, const std::string& pointer, const Json& fallback) {
     try {
       for (const std::string& keyword :
-           append_schema_rules(grammar_.rules, rule, schema_, pointer)) {
+           append_schema_rules(grammar_.rules, rule, schema_, pointer, notation_)) {
         report(keyword);
       }
     } catch (const Error&) {
       report(pointer);
-      append_schema_rules(grammar_.rules, rule, fallback);
+      append_schema_rules(grammar_.rules, rule, fallback, "", notation_);
     }
   }
 
-  std::string json_call(const std::string& rule) {
+  void add_arguments(const std::string& rule) {
     if (schema_.empty()) {
       schema_["additionalProperties"] = false;
     }
     schema_.emplace("type", "object");
     add_value(rule + "-arguments", "", {{"type", "object"}});
+  }
+
+  std::string gemma_call(const std::string& rule) {
+    add_arguments(rule);
+    return fmt::format("{} {} {}-arguments {}", literal(kGemmaCallOpen),
+                       gbnf_literal(std::string(kGemmaCallPrefix) + tool_->name), rule,
+                       literal(kGemmaCallClose));
+  }
+
+  std::string json_call(const std::string& rule) {
+    add_arguments(rule);
     const bool is_bare = form_ == ToolForm::kLlama;
     const std::string head =
         fmt::format(R"({}{{"name": "{}", "{}": )", is_bare ? "" : "<tool_call>\n",
@@ -207,6 +224,7 @@ class GrammarWriter {
 
   ToolForm form_;
   const TagTokens* tokens_;
+  Notation notation_;
   const ToolDefinition* tool_ = nullptr;
   Json schema_;
   CallGrammar grammar_;
@@ -217,10 +235,12 @@ std::string root_rule(const OutputFormat& format, ToolChoice::Kind choice) {
   if (choice != ToolChoice::Kind::kAuto) {
     const bool may_repeat =
         format.parallel_calls && choice == ToolChoice::Kind::kRequired && !is_bare;
-    return may_repeat ? R"("\n"{0,2} call ("\n" call)*)" : R"("\n"{0,2} call)";
+    const std::string_view more =
+        format.tool_form == ToolForm::kGemma ? " call*" : R"( ("\n" call)*)";
+    return fmt::format(R"("\n"{{0,2}} call{})", may_repeat ? more : "");
   }
   if (!is_bare) {
-    return text_without(kCallOpen) + " call?";
+    return text_without(opening_tag(format.tool_form)) + " call?";
   }
   constexpr std::string_view kBareStart = R"({"name")";
   return fmt::format(R"(call | ({})? | {} [^\x00]*)", start_of(kBareStart),

@@ -70,10 +70,12 @@ class CallReader {
   bool has_ended_ = false;
 };
 
-// Both borrow `format`.
+// All borrow `format`.
 std::unique_ptr<CallReader> make_json_call_reader(const OutputFormat& format,
                                                   std::string_view opening);
 std::unique_ptr<CallReader> make_xml_call_reader(const OutputFormat& format,
                                                  std::string_view opening);
+std::unique_ptr<CallReader> make_gemma_call_reader(const OutputFormat& format,
+                                                   std::string_view opening);
 
 }  // namespace cairn

@@ -15,6 +15,7 @@ enum class ToolForm {
   kXml,      // <tool_call><function=NAME><parameter=KEY>...</parameter></function></tool_call>
   kLlama,    // {"name": ..., "parameters": {...}}, bare or after <|python_tag|>
   kGeneric,  // As kJson, taught by Cairn's instructions and not by the template.
+  kGemma,    // <|tool_call>call:NAME{KEY:<|"|>TEXT<|"|>,...}<tool_call|>
 };
 
 inline constexpr std::string_view kCallOpen = "<tool_call>";
@@ -24,6 +25,17 @@ inline constexpr std::string_view kFunctionClose = "</function>";
 inline constexpr std::string_view kParameterOpen = "<parameter=";
 inline constexpr std::string_view kParameterClose = "</parameter>";
 inline constexpr std::string_view kPythonTag = "<|python_tag|>";
+inline constexpr std::string_view kGemmaCallOpen = "<|tool_call>";
+inline constexpr std::string_view kGemmaCallClose = "<tool_call|>";
+inline constexpr std::string_view kGemmaCallPrefix = "call:";
+inline constexpr std::string_view kGemmaQuote = "<|\"|>";
+
+// The tag with which a call begins. In the Llama form it is optional.
+constexpr std::string_view opening_tag(ToolForm form) {
+  return form == ToolForm::kLlama   ? kPythonTag
+         : form == ToolForm::kGemma ? kGemmaCallOpen
+                                    : kCallOpen;
+}
 
 // Where the prompt leaves the model.
 enum class OutputStart {

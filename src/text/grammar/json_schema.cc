@@ -5,6 +5,7 @@
 #include <ranges>
 #include <utility>
 
+#include "base/ascii.h"
 #include "base/error.h"
 #include "text/grammar/conjunction.h"
 #include "text/grammar/number_rules.h"
@@ -38,10 +39,12 @@ bool is_within(const Json& number, const Schema::Bound& bound) {
 
 class SchemaCompiler {
  public:
-  explicit SchemaCompiler(Pointers& unenforced)
+  SchemaCompiler(Pointers& unenforced, const Notation& notation)
       : unenforced_(&unenforced),
-        strings_(rules_, unenforced),
-        space_(rules_.define({"", R"(" ")", R"("\n" [ \t]{0,40})"})),
+        is_json_(notation.mark.empty()),
+        strings_(rules_, unenforced, notation),
+        space_(is_json_ ? rules_.define({"", R"(" ")", R"("\n" [ \t]{0,40})"})
+                        : rules_.define({""})),
         comma_(R"("," )" + space_) {}
 
   std::optional<std::string> compile(const Schema& schema, std::string_view name) && {
@@ -81,7 +84,8 @@ class SchemaCompiler {
     if (const auto* listed = schemas.listed_values()) {
       for (const auto& [spelling, scalar] : *listed) {
         if (allows(schemas, spelling, scalar)) {
-          texts.push_back(gbnf_literal(spelling));
+          texts.push_back(scalar.is_string() ? strings_.exactly(scalar.get<std::string>())
+                                             : gbnf_literal(spelling));
         }
       }
       return texts;
@@ -167,20 +171,24 @@ class SchemaCompiler {
       return rules_.define(
           {fmt::format(R"({} ":" {} {})", key, space_, value(schemas.member(name)))});
     };
-    const std::vector<std::pair<std::string, bool>> names = names_of(schemas);
+    std::vector<std::pair<std::string, bool>> names = names_of(schemas);
+    if (!is_json_) {
+      // As Jinja's dictsort does.
+      std::ranges::stable_sort(names, {}, [](const auto& name) { return lower_case(name.first); });
+    }
     std::vector<std::string> from_start = {""};
     std::vector<std::string> continuing = {space_};
     const Conjunction others = schemas.member(nullptr);
     if (schemas.writes_other_members() && others.allowed_types() != 0) {
       const auto listed = names | std::views::keys;
       const std::string other =
-          member(strings_.other_than({listed.begin(), listed.end()}), nullptr);
+          member(strings_.key_other_than({listed.begin(), listed.end()}), nullptr);
       from_start.push_back(fmt::format("{0} ({1} {0})* {2}", other, comma_, space_));
       continuing.push_back(fmt::format("({} {})+ {}", comma_, other, space_));
     }
     for (const auto& [name, is_required] : names | std::views::reverse) {
       const std::string after = rules_.define(continuing);
-      const std::string written = member(gbnf_literal(Json(name).dump()), &name) + " " + after;
+      const std::string written = member(strings_.key(name), &name) + " " + after;
       const std::string skipped = rules_.define(from_start);
       from_start = {written};
       continuing = {comma_ + " " + written};
@@ -252,6 +260,7 @@ class SchemaCompiler {
   }
 
   Pointers* unenforced_;
+  bool is_json_;
   RuleSet rules_;
   StringRules strings_;
   std::string space_;  // Bounded, so that a weak model cannot pad for ever.
@@ -263,10 +272,12 @@ class SchemaCompiler {
 }  // namespace
 
 std::vector<std::string> append_schema_rules(std::string& grammar, std::string_view name,
-                                             const Json& document, std::string_view pointer) {
+                                             const Json& document, std::string_view pointer,
+                                             const Notation& notation) {
   Pointers unenforced;
   const std::deque<Schema> schemas = read_schemas(document, pointer, unenforced);
-  const std::optional<std::string> rules = SchemaCompiler(unenforced).compile(schemas[0], name);
+  const std::optional<std::string> rules =
+      SchemaCompiler(unenforced, notation).compile(schemas[0], name);
   if (!rules) {
     fail(ErrorCode::kInvalidArgument,
          "no value satisfies the schema; look for types or bounds that contradict each other, an "

@@ -8,6 +8,13 @@
 
 namespace cairn {
 
+// How values are written: as JSON, unless there is a `mark`. Then strings stand unescaped between
+// two marks, keys are bare and sorted, and there are no blanks.
+struct Notation {
+  std::string mark{};       // ASCII, whose first character does not recur in it.
+  std::string mark_rule{};  // GBNF that matches the mark.
+};
+
 // Appends to `grammar` GBNF rules for the JSON values that `schema` allows, with no blanks before
 // or after them. The rule `name` (letters, digits and '-') matches the value, and every other new
 // rule's name begins with `name` and "--".
@@ -20,7 +27,8 @@ namespace cairn {
 // then leaves `grammar` as it was.
 std::vector<std::string> append_schema_rules(std::string& grammar, std::string_view name,
                                              const nlohmann::ordered_json& document,
-                                             std::string_view pointer = "");
+                                             std::string_view pointer = "",
+                                             const Notation& notation = {});
 
 // A GBNF literal, with its quotes, that matches `text`.
 std::string gbnf_literal(std::string_view text);

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "text/grammar/json_schema.h"
-
 namespace cairn {
 namespace {
 
@@ -17,6 +15,32 @@ constexpr std::size_t kNodesPerWork = 32;
 
 CodePoints needing_escapes() {
   return CodePoints({{0, 0x1F}, {'"', '"'}, {'\\', '\\'}});
+}
+
+CodePoints allowed_in_bare_keys() {
+  return ~CodePoints({{0, ' '},
+                      {'"', '"'},
+                      {',', ','},
+                      {':', ':'},
+                      {'<', '<'},
+                      {'[', '['},
+                      {']', ']'},
+                      {'{', '{'},
+                      {'}', '}'}});
+}
+
+// Text that lacks `mark`: any starts of it, each broken off by another start or by other text.
+Regex text_without(std::string_view mark) {
+  const auto escaped = [&](std::size_t at) { return fmt::format("\\x{:02X}", mark[at]); };
+  std::string start;
+  std::string departure = fmt::format("[^{}{}]", escaped(0), escaped(mark.size() - 1));
+  for (std::size_t at = mark.size() - 2; at > 0; --at) {
+    start = fmt::format("({}{})?", escaped(at), start);
+    departure = fmt::format("([^{0}{1}]|{1}{2})", escaped(0), escaped(at), departure);
+  }
+  return parse_regex(
+             fmt::format("^([^{0}]|({0}{1})*{0}{2})*({0}{1})*$", escaped(0), start, departure))
+      .value_or(Regex{.kind = Regex::Kind::kChoice});
 }
 
 // Where several graphs are, after some number of characters.
@@ -48,15 +72,42 @@ std::vector<Move> joined(const std::vector<Move>& moves, const RegexGraph::Exits
 
 }  // namespace
 
+StringRules::StringRules(RuleSet& rules, Pointers& unenforced, Notation notation)
+    : rules_(&rules), unenforced_(&unenforced), notation_(std::move(notation)) {
+  if (!is_json()) {
+    unmarked_.regex = text_without(notation_.mark);
+  }
+}
+
+std::string StringRules::quoted(const std::string& content) const {
+  return fmt::format("{0} {1} {0}", is_json() ? R"("\"")" : notation_.mark_rule, content);
+}
+
+std::string StringRules::exactly(const std::string& text) const {
+  return is_json() ? gbnf_literal(Schema::Json(text).dump()) : quoted(gbnf_literal(text));
+}
+
+std::string StringRules::key(const std::string& name) const {
+  const auto is_allowed = [allowed = allowed_in_bare_keys()](char32_t point) {
+    return allowed.contains(point);
+  };
+  const bool is_bare =
+      !is_json() && !name.empty() && std::ranges::all_of(code_points_of(name), is_allowed);
+  return is_bare ? gbnf_literal(name) : exactly(name);
+}
+
 std::string StringRules::satisfying(const std::vector<const Schema*>& parts, Schema::Count length) {
   if (length.least > length.most) {
     return rules_->define({});
   }
-  return rules_->define({fmt::format(R"("\"" {} "\"")", content(parts, length))});
+  return rules_->define({quoted(content(parts, length))});
 }
 
 std::string StringRules::content(const std::vector<const Schema*>& parts, Schema::Count length) {
   Patterns patterns;
+  if (!is_json()) {
+    patterns.push_back(&unmarked_);  // First, so that it holds even if the others cannot.
+  }
   for (const Schema* part : parts) {
     for (const Schema::Pattern& pattern : part->patterns) {
       patterns.push_back(&pattern);
@@ -101,6 +152,9 @@ std::string StringRules::character(const CodePoints& points) {
   std::string& rule = characters_[points];
   if (!rule.empty()) {
     return rule;
+  }
+  if (!is_json()) {
+    return rule = points.empty() ? rules_->define({}) : gbnf_class(points);
   }
   std::vector<std::string> escapes;
   const CodePoints escaped = points & needing_escapes();
@@ -207,8 +261,8 @@ std::optional<std::string> StringRules::intersection(const Patterns& patterns,
 }
 
 // A rule for each prefix of a name. Once a string departs from all of them it is free.
-std::string StringRules::other_than(const std::vector<std::string>& names) {
-  if (names.empty()) {
+std::string StringRules::key_other_than(const std::vector<std::string>& names) {
+  if (names.empty() && is_json()) {
     return satisfying({}, {});
   }
   struct Prefix {
@@ -228,20 +282,24 @@ std::string StringRules::other_than(const std::vector<std::string>& names) {
     }
     prefixes[at].is_name = true;
   }
-  const std::string rest = any_character() + "*";
+  const CodePoints allowed = is_json() ? CodePoints::all() : allowed_in_bare_keys();
+  prefixes[0].is_name = prefixes[0].is_name || !is_json();  // A bare key is never empty.
+  const std::string rest = (is_json() ? any_character() : character(allowed)) + "*";
   for (const Prefix& prefix : prefixes) {
     std::vector<CodePoints::Range> taken;
     for (const auto [point, longer] : prefix.longer) {
       taken.push_back({point, point});
-      rules_->add_alternative(prefix.rule, character(CodePoints::only(point)) + " " +
+      rules_->add_alternative(prefix.rule, character(CodePoints::only(point) & allowed) + " " +
                                                RuleSet::use(prefixes[longer].rule));
     }
-    rules_->add_alternative(prefix.rule, character(~CodePoints(std::move(taken))) + " " + rest);
+    rules_->add_alternative(prefix.rule,
+                            character(~CodePoints(std::move(taken)) & allowed) + " " + rest);
     if (!prefix.is_name) {
       rules_->add_alternative(prefix.rule, "");
     }
   }
-  return rules_->define({fmt::format(R"("\"" {} "\"")", RuleSet::use(prefixes[0].rule))});
+  const std::string name = RuleSet::use(prefixes[0].rule);
+  return is_json() ? rules_->define({quoted(name)}) : name;
 }
 
 bool StringRules::satisfies(const std::string& text, const Schema& schema) {

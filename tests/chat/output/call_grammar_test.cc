@@ -117,5 +117,53 @@ TEST(XmlCallGrammarTest, TakesAnyParameterWhereTheSchemaDoesNotListThemAll) {
   }
 }
 
+CallGrammar gemma_grammar(const std::string& schema, Choice choice = Choice::kRequired) {
+  return call_grammar({.tool_form = ToolForm::kGemma,
+                       .tools = {{"f", "", schema}},
+                       .parallel_calls = choice == Choice::kRequired},
+                      {choice});
+}
+
+// A tilde stands for the mark around a string.
+std::string gemma_call(std::string_view arguments) {
+  std::string call = "<|tool_call>call:f{";
+  for (const char c : arguments) {
+    call += c == '~' ? kGemmaQuote : std::string_view(&c, 1);
+  }
+  return call + "}<tool_call|>";
+}
+
+TEST(GemmaCallGrammarTest, HoldsArgumentsToTheirSchemaInSortedOrder) {
+  const CallGrammar grammar = gemma_grammar(R"({"required": ["text"], "properties": {
+      "text": {"type": "string"}, "Mode": {"enum": ["a\"", 1]}, "x:y": {"type": "null"},
+      "id": {"type": "string", "pattern": "^a.*$", "maxLength": 12},
+      "list": {"type": "array", "items": {"additionalProperties": {"type": "integer"}}}}})");
+  EXPECT_TRUE(grammar.unenforced.empty());
+  for (const char* good : {"text:~~", "text:~\"\n\\ <<|\"| <|\"~", "Mode:~a\"~,text:~~,~x:y~:null",
+                           "id:~ab~,list:[{k:1,l:2},{}],Mode:1,text:~é~"}) {
+    EXPECT_TRUE(matches(grammar, gemma_call(good))) << good;
+  }
+  for (const char* bad :
+       {"", "text:1", "text:\"a\"", "text:~a~b~", "text:~~,Mode:1", "Mode:~b~,text:~~",
+        "id:~b~,text:~~", "id:~a~~,text:~~", "id:~a123456789012~,text:~~", "list:[{k:~~}],text:~~",
+        "list:[{:1}],text:~~", "other:1,text:~~"}) {
+    EXPECT_FALSE(matches(grammar, gemma_call(bad))) << bad;
+  }
+}
+
+TEST(GemmaCallGrammarTest, CountsCalls) {
+  const std::string call = gemma_call("");
+  EXPECT_TRUE(matches(gemma_grammar(""), call + call));
+  EXPECT_FALSE(matches(gemma_grammar(""), "No."));
+  EXPECT_TRUE(matches(gemma_grammar("", Choice::kAuto), "So <|tool " + call));
+  EXPECT_FALSE(matches(gemma_grammar("", Choice::kAuto), call + call));
+}
+
+TEST(GemmaCallGrammarTest, ReportsALengthThatItCannotCount) {
+  const CallGrammar grammar = gemma_grammar(R"({"properties": {"a": {"maxLength": 100000}}})");
+  EXPECT_EQ(grammar.unenforced, std::vector<std::string>{"f#/properties/a/maxLength"});
+  EXPECT_FALSE(matches(grammar, gemma_call("a:~a~b~")));
+}
+
 }  // namespace
 }  // namespace cairn

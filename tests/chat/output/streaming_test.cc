@@ -21,6 +21,13 @@ std::vector<std::string> well_formed(ToolForm form) {
         "<tool_call>\n<function=edit>\n<parameter=all>\nTrue\n</parameter>\n</function>\n"
         "</tool_call>\n<tool_call>\n<function=clock>\n</function>\n</tool_call>"};
   }
+  if (form == ToolForm::kGemma) {
+    return {
+        "<think>\nZ é\n</think>Z\n"
+        R"(<|tool_call>call:edit{lines:[1,{Z:None},[]],old:<|"|>Z😀 "<|"<|"|>}<tool_call|>)",
+        R"(<|tool_call>call:edit{ "Z\"": "Z\n", b: Z, }<tool_call|>)"
+        "<|tool_call>call:clock{}<tool_call|>"};
+  }
   if (form == ToolForm::kLlama) {
     return {
         R"({"name": "edit", "parameters": {"old": "Z😀 \" }", "lines": [{"Z": 1}]}})",
@@ -45,6 +52,11 @@ std::string mutated(std::string text, std::mt19937& random) {
                                                   "<parameter=note>",
                                                   "\n</parameter>",
                                                   "<|python_tag|>",
+                                                  "<|tool_call>",
+                                                  "<tool_call|>",
+                                                  "<|\"|>",
+                                                  ":",
+                                                  "]",
                                                   "\"name\"",
                                                   "\"arguments\": ",
                                                   "null",
@@ -105,7 +117,7 @@ void check_every_cut(const OutputFormat& format, std::string_view text, OutputEn
 class Streaming : public testing::TestWithParam<ToolForm> {};
 INSTANTIATE_TEST_SUITE_P(OutputParser, Streaming,
                          testing::Values(ToolForm::kJson, ToolForm::kXml, ToolForm::kLlama,
-                                         ToolForm::kGeneric));
+                                         ToolForm::kGeneric, ToolForm::kGemma));
 
 TEST_P(Streaming, AgreesWithWholeParsingAtEveryCut) {
   std::mt19937 random(static_cast<unsigned>(GetParam()));
