@@ -4,6 +4,7 @@
 #include <array>
 #include <cstdint>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "base/ascii.h"
@@ -110,11 +111,43 @@ Role role_of(std::string_view name) {
   if (name.ends_with(".attn_output.weight")) {
     return Role::kAttentionOutput;
   }
-  return name.ends_with(".ffn_down.weight") ? Role::kFfnDown : Role::kOther;
+  return name.find(".ffn_down") != std::string_view::npos ? Role::kFfnDown : Role::kOther;
 }
 
+// Convolutions are small, and a router's rounding would change which experts run.
 bool is_matrix(const TensorPlan& tensor) {
-  return tensor.rows() > 1 && !tensor.name.ends_with("ssm_conv1d.weight");
+  constexpr std::array kExact = {"ssm_conv1d.weight", "_conv_base", "ffn_gate_inp.weight"};
+  return tensor.rows() > 1 &&
+         std::ranges::none_of(kExact, [&](const char* end) { return tensor.name.ends_with(end); });
+}
+
+// Query heads for each KV head, in the first layer where layers differ.
+std::int64_t group_of(const Metadata& metadata) {
+  const std::string heads = metadata.text("general.architecture") + ".attention.head_count";
+  const auto first = [&](const std::string& key) {
+    const Metadata::Value* value = metadata.find(key);
+    const auto* list =
+        value == nullptr ? nullptr : std::get_if<std::vector<std::int64_t>>(&value->data);
+    return list != nullptr ? list->at(0) : metadata.integer(key);
+  };
+  return first(heads) / first(heads + "_kv");
+}
+
+// The matrices with `role`, by layer. Layers that have none do not count.
+std::vector<std::vector<TensorPlan*>> layers_with(Role role, std::span<TensorPlan> tensors) {
+  std::vector<std::vector<TensorPlan*>> layers;
+  std::string block;
+  for (TensorPlan& tensor : tensors) {
+    if (!is_matrix(tensor) || role_of(tensor.name) != role) {
+      continue;
+    }
+    if (layers.empty() || !tensor.name.starts_with(block)) {
+      block = tensor.name.substr(0, tensor.name.find('.', std::string_view("blk.").size()) + 1);
+      layers.emplace_back();
+    }
+    layers.back().push_back(&tensor);
+  }
+  return layers;
 }
 
 bool divides(ggml_type type, std::size_t columns) {
@@ -160,15 +193,9 @@ ggml_type type_at(const Quantization& mix, Role role, const Place& place) {
   return cheap && (type == GGML_TYPE_Q3_K || type == GGML_TYPE_Q4_K) ? GGML_TYPE_Q5_K : type;
 }
 
-// The matrix that yields the logits: the embedding when the two are tied.
-TensorPlan* find_output(std::span<TensorPlan> tensors) {
-  for (const char* name : {"output.weight", "token_embd.weight"}) {
-    const auto found = std::ranges::find(tensors, name, &TensorPlan::name);
-    if (found != tensors.end()) {
-      return &*found;
-    }
-  }
-  return nullptr;
+// The matrix that yields the logits, or the embeddings when it is tied to them.
+bool counts_as_output(const TensorPlan& tensor, bool is_tied) {
+  return is_tied ? tensor.name.ends_with("token_embd.weight") : tensor.name == "output.weight";
 }
 
 }  // namespace
@@ -199,24 +226,23 @@ void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorP
   if (!ggml_is_quantized(mix.type)) {
     return;
   }
-  const std::string prefix = metadata.text("general.architecture") + ".attention.";
-  const std::int64_t group =
-      metadata.integer(prefix + "head_count") / metadata.integer(prefix + "head_count_kv");
+  const std::int64_t group = group_of(metadata);
   for (const Role role : {Role::kValues, Role::kAttentionOutput, Role::kFfnDown}) {
-    std::vector<TensorPlan*> matrices;
-    for (TensorPlan& tensor : tensors) {
-      if (is_matrix(tensor) && role_of(tensor.name) == role) {
-        matrices.push_back(&tensor);
+    const std::vector<std::vector<TensorPlan*>> layers = layers_with(role, tensors);
+    for (std::size_t layer = 0; layer < layers.size(); ++layer) {
+      for (TensorPlan* matrix : layers[layer]) {
+        matrix->type =
+            fitting_type(type_at(mix, role, {layer, layers.size(), group}), matrix->columns());
       }
     }
-    for (std::size_t layer = 0; layer < matrices.size(); ++layer) {
-      const ggml_type type = type_at(mix, role, {layer, matrices.size(), group});
-      matrices[layer]->type = fitting_type(type, matrices[layer]->columns());
-    }
   }
-  TensorPlan* output = find_output(tensors);
-  if (output != nullptr && mix.type != GGML_TYPE_Q8_0) {
-    output->type = fitting_type(GGML_TYPE_Q6_K, output->columns());
+  const bool is_tied = std::ranges::count(tensors, "output.weight", &TensorPlan::name) == 0;
+  for (TensorPlan& tensor : tensors) {
+    if (counts_as_output(tensor, is_tied) && mix.type != GGML_TYPE_Q8_0) {
+      tensor.type = fitting_type(GGML_TYPE_Q6_K, tensor.columns());
+    } else if (tensor.name == "per_layer_model_proj.weight") {
+      tensor.type = GGML_TYPE_BF16;  // llama.cpp leaves it as Gemma 4's checkpoints have it.
+    }
   }
 }
 

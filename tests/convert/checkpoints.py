@@ -38,7 +38,10 @@ def random_model(model_type, **settings):
         elif values.dim() == 1:
             values.normal_(0, 0.5)
         else:
-            values.normal_(0, values[0].numel() ** -0.5)
+            values.normal_(0, values.shape[-1] ** -0.5)
+    for name, values in model.named_buffers():
+        if name.endswith("layer_scalar"):
+            values.uniform_(0.5, 1.5)
     return model
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 from checkpoints import SIZES, convert, edit_json, output_of, random_model, save
+from test_converted_logits import named_model
 from tokenizers import (
     AddedToken,
     Regex,
@@ -14,6 +15,7 @@ from tokenizers import (
     processors,
     trainers,
 )
+from transformers import GemmaTokenizer
 from transformers.convert_slow_tokenizer import TikTokenConverter
 from transformers.models.qwen2.tokenization_qwen2 import PRETOKENIZE_REGEX as QWEN2_WORDS
 from transformers.models.qwen3_5.tokenization_qwen3_5 import PRETOKENIZE_REGEX as QWEN35_WORDS
@@ -91,8 +93,8 @@ def byte_level_tokenizer(pre_tokenizer, add_bos=False, ignore_merges=False):
     return finish(tokenizer, add_bos)
 
 
-def sentence_piece_tokenizer(normalizer=None, pre_tokenizer=None):
-    vocabulary, merges = train(pre_tokenizers.Metaspace(split=False), [])
+def sentence_piece_tokenizer(normalizer=None, pre_tokenizer=None, words=None):
+    vocabulary, merges = train(words or pre_tokenizers.Metaspace(split=False), [])
     for text in ["<unk>", *(f"<0x{byte:02X}>" for byte in range(256))]:
         vocabulary[text] = len(vocabulary)
     # SentencePiece joins any two tokens that spell a third, in the order of that third.
@@ -146,6 +148,20 @@ def test_tokens_match_the_tokenizers_library(cairn, tmp_path, kind):
     # libllama's pattern for Tekken leaves combining marks out of words.
     texts = [text for text in TEXTS if (kind, text) != ("tekken", WITH_MARKS)]
     assert_same_tokens(convert(cairn, folder), tokenizer, texts)
+
+
+@pytest.mark.parametrize("name", ["gemma3", "gemma4-unified"])
+def test_gemmas_tokens_match_the_tokenizers_library(cairn, tmp_path, name):
+    # libllama's mode for Gemma 4 merges nothing across a line's end, nor does its vocabulary.
+    words = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split("\n", "isolated"), pre_tokenizers.Metaspace(split=False)]
+    )
+    steps = GemmaTokenizer().backend_tokenizer
+    tokenizer = sentence_piece_tokenizer(steps.normalizer, steps.pre_tokenizer, words)
+    tokenizer.add_special_tokens(['<|"|>'])
+    model = named_model(name, vocab_size=VOCABULARY_SIZE)
+    folder = save(model, tmp_path / "model", tokenizer)
+    assert_same_tokens(convert(cairn, folder), tokenizer, [*TEXTS, 'a:<|"|>b c<|"|>'])
 
 
 def test_merges_may_be_strings_as_in_older_files(cairn, tmp_path):

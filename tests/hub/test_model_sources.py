@@ -80,6 +80,14 @@ MANY = named(
     "t.q4_k_m.gguf",
     "sub folder/t #1?é-Q2_K.GGUF",
 )
+DRAFTERS = named(
+    "MTP/mtp-t-F16.gguf",
+    "MTP/mtp-t-Q8_0.gguf",
+    "a-Gemma-4-assistant-Q4_K_M.gguf",
+    "dflash-t-Q4_K_M.gguf",
+    "eagle3-t-Q4_K_M.gguf",
+    "t-DSpark-Q4_K_M.gguf",
+)
 
 
 @pytest.mark.parametrize(
@@ -92,6 +100,11 @@ MANY = named(
         (MANY, ":Q2_K", "sub folder/t #1?é-Q2_K.GGUF"),
         (named("t-F16.gguf", "t-Q8_0.gguf"), "", "t-Q8_0.gguf"),
         (checkpoint() | named("mmproj.gguf", "t.gguf", "u.gguf"), "", "t.gguf"),
+        (DRAFTERS | named("t-MTP-Q8_0.gguf"), "", "t-MTP-Q8_0.gguf"),
+        (DRAFTERS | MANY, ":Q4_K_M", "t.q4_k_m.gguf"),
+        (DRAFTERS | MANY, ":DSpark", "t-DSpark-Q4_K_M.gguf"),
+        (DRAFTERS | MANY, ":mtp-q8_0", "MTP/mtp-t-Q8_0.gguf"),
+        (named("t-DFlash-F16.gguf", "t-DFlash-Q8_0.gguf"), "", "t-DFlash-Q8_0.gguf"),
     ],
 )
 def test_a_tag_chooses_one_file(hub, pull, files, tag, chosen):
@@ -100,6 +113,12 @@ def test_a_tag_chooses_one_file(hub, pull, files, tag, chosen):
     assert path.is_relative_to(pull.cache)
     assert path.read_text() == chosen
     assert hub.downloads() == [chosen]
+
+
+def test_a_downloaded_drafter_does_not_pass_for_the_model(hub, pull):
+    hub.repositories[REPO] = DRAFTERS | MANY
+    assert pull.path(REPO + ":dflash").read_text() == "dflash-t-Q4_K_M.gguf"
+    assert pull.path(REPO + ":Q4_K_M").read_text() == "t.q4_k_m.gguf"
 
 
 def test_an_unknown_tag_lists_the_models(hub, pull):

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <limits>
 #include <span>
+#include <utility>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -40,14 +41,19 @@ const Quantization& quantization_named(std::string_view tag) {
        fmt::join(tags, ", "));
 }
 
+std::size_t row_bytes_of(const TensorMapping& tensor, const SourceRows& source) {
+  return tensor.plan.columns() * ggml_type_size(source.tensor->type.value_or(GGML_TYPE_F32));
+}
+
 // Reading, unlike mapping, leaves nothing resident, and it aligns the values.
-std::vector<float> read_rows(const TensorMapping& tensor, std::size_t first, std::size_t rows) {
-  const StoredTensor& source = *tensor.source;
-  const std::size_t row_bytes = source.bytes.size() / tensor.plan.rows();
+std::vector<float> read_rows(const TensorMapping& tensor, const SourceRows& share,
+                             std::size_t first, std::size_t rows) {
+  const StoredTensor& source = *share.tensor;
+  const std::size_t row_bytes = row_bytes_of(tensor, share);
   const std::size_t run = tensor.rows.changes_order() ? 1 : rows;
   std::vector<std::byte> stored(rows * row_bytes);
   for (std::size_t row = 0; row < rows; row += run) {
-    const std::size_t offset = tensor.rows.source_of(first + row) * row_bytes;
+    const std::size_t offset = (share.first + tensor.rows.source_of(first + row)) * row_bytes;
     source.file->copy(source.bytes.subspan(offset, run * row_bytes), &stored[row * row_bytes]);
   }
   std::vector<float> values(rows * tensor.plan.columns());
@@ -69,10 +75,16 @@ void transform_rows(const TensorMapping& tensor, std::vector<float>& values) {
       value = tensor.change == ValueChange::kAddOne ? value + 1 : -std::exp(value);
     }
   }
+  if (tensor.scale != 1) {
+    for (float& value : values) {
+      value *= tensor.scale;
+    }
+  }
 }
 
 // F16, which also holds the scales of the block types, would turn large values into infinities.
-void check_range(const TensorMapping& tensor, std::span<const float> values) {
+void check_range(const TensorMapping& tensor, const SourceRows& source,
+                 std::span<const float> values) {
   const bool wide = tensor.plan.type == GGML_TYPE_F32 || tensor.plan.type == GGML_TYPE_BF16;
   const float limit = wide ? std::numeric_limits<float>::max() : 65504.0F;
   for (const float value : values) {
@@ -81,51 +93,67 @@ void check_range(const TensorMapping& tensor, std::span<const float> values) {
     }
     if (std::isfinite(value)) {
       fail(ErrorCode::kUnsupported,
-           "the tensor {} holds {}, which is too large for {}; convert to BF16", tensor.source_name,
-           value, ggml_type_name(tensor.plan.type));
+           "the tensor {} holds {}, which is too large for {}; convert to BF16", source.name, value,
+           ggml_type_name(tensor.plan.type));
     }
     fail(ErrorCode::kBadModel, "{} is damaged: the tensor {} holds {}; download it again",
-         tensor.source->file->path().string(), tensor.source_name, value);
+         source.tensor->file->path().string(), source.name, value);
   }
 }
 
 // Calls `advance` with the bytes of the source that each batch consumed.
-void write_tensor(const TensorMapping& tensor, ThreadPool& threads, GgufWriter& writer,
-                  const std::function<void(std::size_t)>& advance) {
+void write_rows(const TensorMapping& tensor, const SourceRows& source, ThreadPool& threads,
+                GgufWriter& writer, const std::function<void(std::size_t)>& advance) {
   const TensorPlan& plan = tensor.plan;
   const std::size_t task_rows = divide_up(kTaskValues, plan.columns());
   const std::size_t batch_rows = task_rows * kBatchTasksPerThread * threads.size();
   std::vector<std::byte> encoded;
-  for (std::size_t first = 0; first < plan.rows(); first += batch_rows) {
-    const std::size_t rows = std::min(batch_rows, plan.rows() - first);
+  for (std::size_t first = 0; first < tensor.rows_per_source(); first += batch_rows) {
+    const std::size_t rows = std::min(batch_rows, tensor.rows_per_source() - first);
     encoded.resize(rows * plan.row_bytes());
     threads.for_each(divide_up(rows, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
       const std::size_t row = task * task_rows;
-      std::vector<float> values = read_rows(tensor, first + row, std::min(task_rows, rows - row));
+      std::vector<float> values =
+          read_rows(tensor, source, first + row, std::min(task_rows, rows - row));
       transform_rows(tensor, values);
-      check_range(tensor, values);
+      check_range(tensor, source, values);
       encode_rows(plan.type, values, plan.columns(), &encoded[row * plan.row_bytes()]);
     });
     writer.append(encoded);
-    advance(rows * (tensor.source->bytes.size() / plan.rows()));
+    advance(rows * row_bytes_of(tensor, source));
   }
 }
 
-// Chooses each tensor's type, and returns the file's tensors: those mapped, then RoPE's divisors.
-std::vector<TensorPlan> plan_file(const Quantization& mix, ModelConfig& config,
-                                  std::span<TensorMapping> tensors) {
+// Chooses each tensor's type, and returns the file's tensors: those mapped, then those computed.
+std::vector<TensorPlan> plan_file(const Quantization& mix, Metadata& metadata, TensorMap& tensors) {
   std::vector<TensorPlan> plans;
-  for (const TensorMapping& tensor : tensors) {
+  plans.reserve(tensors.mapped.size() + tensors.computed.size());
+  for (const TensorMapping& tensor : tensors.mapped) {
     plans.push_back(tensor.plan);
   }
-  if (!config.rope_divisors.empty()) {
-    plans.push_back({"rope_freqs.weight", GGML_TYPE_F32, {config.rope_divisors.size(), 1, 1, 1}});
+  assign_types(mix, metadata, plans);
+  for (std::size_t index = 0; index < plans.size(); ++index) {
+    tensors.mapped[index].plan.type = plans[index].type;
   }
-  assign_types(mix, config.metadata, plans);
-  for (std::size_t index = 0; index < tensors.size(); ++index) {
-    tensors[index].plan.type = plans[index].type;
+  for (const ComputedTensor& tensor : tensors.computed) {
+    plans.push_back(tensor.plan);
   }
   return plans;
+}
+
+// A drafter works on its target's ids. Its vocabulary, if it has one, only tells a wrong target.
+void add_drafter_vocabulary(const fs::path& folder, const JsonValue& config_json,
+                            ModelConfig& config) {
+  try {
+    Metadata metadata = config.metadata;
+    add_vocabulary(folder, config_json, config.vocabulary_size, metadata);
+    config.metadata = std::move(metadata);
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kIo) {
+      throw;
+    }
+    config.metadata.set_text("tokenizer.ggml.model", "none");
+  }
 }
 
 std::string name_of_folder(const fs::path& folder) {
@@ -141,32 +169,41 @@ void convert_to_gguf(const fs::path& folder, std::string_view quantization, cons
   const JsonValue config_json = JsonValue::read(folder / "config.json");
   ModelConfig config = read_model_config(config_json);
   const Safetensors checkpoint(folder);
-  std::vector<TensorMapping> tensors = map_tensors(config, checkpoint);
+  TensorMap tensors = map_tensors(config, checkpoint);
 
   config.metadata.set_text("general.type", "model");
   config.metadata.set_text("general.name", name_of_folder(folder));
   config.metadata.set_count("cairn.converter.version", kConverterVersion);
-  add_vocabulary(folder, config_json, config.vocabulary_size, config.metadata);
-  add_chat_settings(folder, config.metadata);
-  const std::vector<TensorPlan> plans = plan_file(mix, config, tensors);
+  if (config.is_drafter) {
+    add_drafter_vocabulary(folder, config_json, config);
+  } else {
+    add_vocabulary(folder, config_json, config.vocabulary_size, config.metadata);
+    add_chat_settings(folder, config.metadata);
+  }
+  const std::vector<TensorPlan> plans = plan_file(mix, config.metadata, tensors);
 
   std::size_t total = 0;
-  for (const TensorMapping& tensor : tensors) {
-    total += tensor.source->bytes.size();
+  for (const TensorMapping& tensor : tensors.mapped) {
+    for (const SourceRows& source : tensor.sources) {
+      total += tensor.rows_per_source() * row_bytes_of(tensor, source);
+    }
   }
   std::size_t done = 0;
+  const auto advance = [&](std::size_t bytes) {
+    done += bytes;
+    if (progress) {
+      progress(done, total);
+    }
+  };
   GgufWriter writer(output, config.metadata, plans);
   ThreadPool threads(usable_cores());
-  for (const TensorMapping& tensor : tensors) {
-    write_tensor(tensor, threads, writer, [&](std::size_t bytes) {
-      done += bytes;
-      if (progress) {
-        progress(done, total);
-      }
-    });
+  for (const TensorMapping& tensor : tensors.mapped) {
+    for (const SourceRows& source : tensor.sources) {
+      write_rows(tensor, source, threads, writer, advance);
+    }
   }
-  if (!config.rope_divisors.empty()) {
-    writer.append(std::as_bytes(std::span(config.rope_divisors)));
+  for (const ComputedTensor& tensor : tensors.computed) {
+    writer.append(tensor.bytes);
   }
   writer.commit();
 }

@@ -4,7 +4,7 @@
 
 #include <algorithm>
 #include <cstring>
-#include <set>
+#include <span>
 #include <string_view>
 #include <utility>
 
@@ -13,12 +13,6 @@
 
 namespace cairn {
 namespace {
-
-// The vision tower, the multi-token predictor, and tables that are computed at load.
-bool is_dispensable(std::string_view name) {
-  return name.starts_with("model.visual.") || name.starts_with("visual.") ||
-         name.starts_with("mtp.") || name.ends_with(".rotary_emb.inv_freq");
-}
 
 bool have_same_values(const StoredTensor& left, const StoredTensor& right) {
   if (left.dtype != right.dtype || left.bytes.size() != right.bytes.size()) {
@@ -36,175 +30,16 @@ bool have_same_values(const StoredTensor& left, const StoredTensor& right) {
   return true;
 }
 
-class Mapper {
- public:
-  Mapper(const ModelConfig& config, const Safetensors& checkpoint)
-      : config_(config), checkpoint_(checkpoint), hybrid_(config.architecture == "qwen35") {}
-
-  std::vector<TensorMapping> map() && {
-    constexpr std::string_view kNested = "model.language_model.";
-    const bool nested = find(fmt::format("{}embed_tokens.weight", kNested)) != nullptr;
-    const std::string root(nested ? kNested : "model.");
-    source_prefix_ = root;
-    add_matrix("token_embd", "embed_tokens", config_.vocabulary_size, config_.width);
-    add_norm("output_norm", "norm", config_.width);
-    source_prefix_.clear();
-    add_output();
-    for (std::size_t layer = 0; layer < config_.layers; ++layer) {
-      target_prefix_ = fmt::format("blk.{}.", layer);
-      source_prefix_ = fmt::format("{}layers.{}.", root, layer);
-      add_layer((layer + 1) % config_.delta_net.attention_interval == 0);
-    }
-    refuse_leftovers();
-    return std::move(mappings_);
-  }
-
- private:
-  const StoredTensor* find(const std::string& name) const {
-    const auto entry = checkpoint_.tensors().find(name);
-    return entry == checkpoint_.tensors().end() ? nullptr : &entry->second;
-  }
-
-  // The reference holds until the next tensor is added.
-  TensorMapping& add(const std::string& target, const std::string& source,
-                     const std::vector<std::size_t>& shape) {
-    TensorMapping& mapping = mappings_.emplace_back();
-    mapping.plan.name = target_prefix_ + target;
-    mapping.plan.shape = {shape.back(), shape.size() > 1 ? shape.front() : 1, 1, 1};
-    mapping.source_name = source_prefix_ + source;
-    mapping.source = find(mapping.source_name);
-    check_source(mapping, shape);
-    used_.insert(mapping.source_name);
-    return mapping;
-  }
-
-  void check_source(const TensorMapping& mapping, const std::vector<std::size_t>& shape) const {
-    const StoredTensor* source = mapping.source;
-    if (source == nullptr) {
-      fail(ErrorCode::kBadModel,
-           "{} lacks the tensor {}, which its config.json calls for; download the model again",
-           checkpoint_.folder().string(), mapping.source_name);
-    }
-    if (!source->type) {
-      fail(ErrorCode::kUnsupported,
-           "{} stores the tensor {} as {:?}; get the model's F32, F16 or BF16 weights",
-           source->file->path().string(), mapping.source_name, source->dtype);
-    }
-    if (source->shape != shape) {
-      fail(ErrorCode::kBadModel,
-           "the tensor {} in {} has the shape {}, but config.json calls for {}; download both "
-           "from one source",
-           mapping.source_name, source->file->path().string(), source->shape, shape);
+// Multimodal checkpoints nest the language model, and drafters often have no prefix at all.
+std::string find_root(const Safetensors& checkpoint) {
+  for (const std::string root : {"model.language_model.", "language_model.model.", "model."}) {
+    const auto next = checkpoint.tensors().lower_bound(root);
+    if (next != checkpoint.tensors().end() && next->first.starts_with(root)) {
+      return root;
     }
   }
-
-  TensorMapping& add_matrix(const std::string& target, const std::string& source, std::size_t rows,
-                            std::size_t columns) {
-    return add(target + ".weight", source + ".weight", {rows, columns});
-  }
-
-  void add_linear(const std::string& target, const std::string& source, std::size_t rows,
-                  std::size_t columns, bool has_bias, const Transposition& outputs = {}) {
-    add_matrix(target, source, rows, columns).rows = outputs;
-    if (has_bias) {
-      add(target + ".bias", source + ".bias", {rows}).columns = outputs;
-    }
-  }
-
-  // Qwen3.5 stores a norm's distance from one.
-  void add_norm(const std::string& target, const std::string& source, std::size_t size) {
-    add(target + ".weight", source + ".weight", {size}).change =
-        hybrid_ ? ValueChange::kAddOne : ValueChange::kNone;
-  }
-
-  // Some tied checkpoints store the embedding a second time, as the output.
-  void add_output() {
-    const StoredTensor* output = find("lm_head.weight");
-    if (config_.tied_output &&
-        (output == nullptr || have_same_values(*output, *mappings_.front().source))) {
-      used_.insert("lm_head.weight");
-      return;
-    }
-    add_matrix("output", "lm_head", config_.vocabulary_size, config_.width);
-  }
-
-  void add_layer(bool is_attention) {
-    add_norm("attn_norm", "input_layernorm", config_.width);
-    if (is_attention) {
-      add_attention();
-    } else {
-      add_delta_net();
-    }
-    add_norm(hybrid_ ? "post_attention_norm" : "ffn_norm", "post_attention_layernorm",
-             config_.width);
-    add_matrix("ffn_gate", "mlp.gate_proj", config_.ffn_width, config_.width);
-    add_matrix("ffn_up", "mlp.up_proj", config_.ffn_width, config_.width);
-    add_matrix("ffn_down", "mlp.down_proj", config_.width, config_.ffn_width);
-  }
-
-  void add_attention() {
-    const std::size_t queries = config_.heads * config_.head_size;
-    const std::size_t keys = config_.kv_heads * config_.head_size;
-    // transformers rotates channel i with i + half; GGUF's llama rotates neighbours.
-    const Transposition pairs =
-        config_.architecture == "llama" ? Transposition{2, config_.head_size / 2} : Transposition{};
-    // In the hybrid, each query head is followed by its gate.
-    add_linear("attn_q", "self_attn.q_proj", hybrid_ ? 2 * queries : queries, config_.width,
-               config_.qkv_biases, pairs);
-    add_linear("attn_k", "self_attn.k_proj", keys, config_.width, config_.qkv_biases, pairs);
-    add_linear("attn_v", "self_attn.v_proj", keys, config_.width, config_.qkv_biases);
-    add_linear("attn_output", "self_attn.o_proj", config_.width, queries, config_.output_bias);
-    if (hybrid_ || config_.architecture == "qwen3") {
-      add_norm("attn_q_norm", "self_attn.q_norm", config_.head_size);
-      add_norm("attn_k_norm", "self_attn.k_norm", config_.head_size);
-    }
-  }
-
-  void add_delta_net() {
-    const ModelConfig::DeltaNet& net = config_.delta_net;
-    const std::size_t queries_and_keys = 2 * net.key_heads * net.head_size;
-    const std::size_t values = net.value_heads * net.head_size;
-    const std::size_t channels = queries_and_keys + values;
-    // transformers keeps the value heads of one key head together. In GGUF, value head h reads
-    // key head h % key_heads.
-    const Transposition heads = {net.key_heads, net.value_heads / net.key_heads};
-    const Transposition head_channels = {heads.outer, heads.inner, net.head_size};
-    const Transposition after_keys = {heads.outer, heads.inner, net.head_size, queries_and_keys};
-
-    add_matrix("attn_qkv", "linear_attn.in_proj_qkv", channels, config_.width).rows = after_keys;
-    add_matrix("attn_gate", "linear_attn.in_proj_z", values, config_.width).rows = head_channels;
-    add("ssm_conv1d.weight", "linear_attn.conv1d.weight", {channels, 1, net.taps}).rows =
-        after_keys;
-    add_matrix("ssm_alpha", "linear_attn.in_proj_a", net.value_heads, config_.width).rows = heads;
-    add_matrix("ssm_beta", "linear_attn.in_proj_b", net.value_heads, config_.width).rows = heads;
-    add("ssm_dt.bias", "linear_attn.dt_bias", {net.value_heads}).columns = heads;
-    TensorMapping& decay = add("ssm_a", "linear_attn.A_log", {net.value_heads});
-    decay.columns = heads;
-    decay.change = ValueChange::kNegatedExp;
-    // Unlike the model's other norms, this one is stored as it is applied.
-    add("ssm_norm.weight", "linear_attn.norm.weight", {net.head_size});
-    add_matrix("ssm_out", "linear_attn.out_proj", config_.width, values).columns = head_channels;
-  }
-
-  void refuse_leftovers() const {
-    for (const auto& [name, tensor] : checkpoint_.tensors()) {
-      if (!used_.contains(name) && !is_dispensable(name)) {
-        fail(ErrorCode::kUnsupported,
-             "{} holds the tensor {:?}, which has no place in the {} model of its config.json; "
-             "choose another model, or a GGUF of this one",
-             tensor.file->path().string(), name, config_.architecture);
-      }
-    }
-  }
-
-  const ModelConfig& config_;
-  const Safetensors& checkpoint_;
-  bool hybrid_;
-  std::string target_prefix_;
-  std::string source_prefix_;
-  std::vector<TensorMapping> mappings_;
-  std::set<std::string> used_;
-};
+  return "";
+}
 
 }  // namespace
 
@@ -217,8 +52,132 @@ std::size_t Transposition::source_of(std::size_t index) const {
   return index - within_run + (slot % outer * inner + slot / outer) * unit + within_run % unit;
 }
 
-std::vector<TensorMapping> map_tensors(const ModelConfig& config, const Safetensors& checkpoint) {
-  return Mapper(config, checkpoint).map();
+TensorMapper::TensorMapper(ModelConfig& config, const Safetensors& checkpoint)
+    : model_(&config),
+      checkpoint_(&checkpoint),
+      root_(find_root(checkpoint)),
+      source_prefix_(root_) {}
+
+void TensorMapper::enter(std::string target_prefix, std::string source_prefix) {
+  target_prefix_ = std::move(target_prefix);
+  source_prefix_ = std::move(source_prefix);
+}
+
+void TensorMapper::enter_layer(std::size_t layer) {
+  enter(fmt::format("blk.{}.", layer), fmt::format("{}layers.{}.", root_, layer));
+}
+
+const StoredTensor* TensorMapper::find(const std::string& source) const {
+  const auto entry = checkpoint_->tensors().find(source_prefix_ + source);
+  return entry == checkpoint_->tensors().end() ? nullptr : &entry->second;
+}
+
+void TensorMapper::leave_out(const std::string& source_start) {
+  left_out_.insert(source_prefix_ + source_start);
+}
+
+SourceRows TensorMapper::take(const std::string& source, const Shape& shape) {
+  const std::string name = source_prefix_ + source;
+  const StoredTensor* tensor = find(source);
+  if (tensor == nullptr) {
+    fail(ErrorCode::kBadModel,
+         "{} lacks the tensor {}, which its config.json calls for; download the model again",
+         checkpoint_->folder().string(), name);
+  }
+  if (!tensor->type) {
+    fail(ErrorCode::kUnsupported,
+         "{} stores the tensor {} as {:?}; get the model's F32, F16 or BF16 weights",
+         tensor->file->path().string(), name, tensor->dtype);
+  }
+  if (tensor->shape != shape) {
+    fail(ErrorCode::kBadModel,
+         "the tensor {} in {} has the shape {}, but config.json calls for {}; download both "
+         "from one source",
+         name, tensor->file->path().string(), tensor->shape, shape);
+  }
+  used_.insert(name);
+  return {name, tensor};
+}
+
+TensorMapping& TensorMapper::add_joined(const std::string& target, const Shape& shape,
+                                        std::vector<SourceRows> sources) {
+  TensorPlan plan{target_prefix_ + target};
+  std::ranges::reverse_copy(shape, plan.shape.begin());
+  map_.mapped.push_back({std::move(plan), std::move(sources)});
+  return map_.mapped.back();
+}
+
+TensorMapping& TensorMapper::add(const std::string& target, const std::string& source,
+                                 const Shape& shape) {
+  return add_joined(target, shape, {take(source, shape)});
+}
+
+TensorMapping& TensorMapper::add_matrix(const std::string& target, const std::string& source,
+                                        std::size_t rows, std::size_t columns) {
+  return add(target + ".weight", source + ".weight", {rows, columns});
+}
+
+TensorMapping& TensorMapper::add_norm(const std::string& target, const std::string& source,
+                                      std::size_t size) {
+  TensorMapping& norm = add(target + ".weight", source + ".weight", {size});
+  norm.change = norm_change_;
+  return norm;
+}
+
+void TensorMapper::add_computed(ComputedTensor tensor) {
+  map_.computed.push_back(std::move(tensor));
+}
+
+void TensorMapper::add_ends() {
+  enter("", root_);
+  const StoredTensor* embedding =
+      add_matrix("token_embd", "embed_tokens", model_->vocabulary_size, model_->width)
+          .sources[0]
+          .tensor;
+  add_norm("output_norm", "norm", model_->width);
+  enter("", root_.starts_with("language_model.") ? "language_model." : "");
+  // Some tied checkpoints store the embedding a second time, as the output.
+  const StoredTensor* output = find("lm_head.weight");
+  if (model_->tied_output && (output == nullptr || have_same_values(*output, *embedding))) {
+    leave_out("lm_head.weight");
+  } else {
+    add_matrix("output", "lm_head", model_->vocabulary_size, model_->width);
+  }
+  enter("", root_);
+}
+
+// Also the parts for images and sound, and tables that are computed at load.
+bool TensorMapper::is_left_out(const std::string& name) const {
+  constexpr std::string_view kNested = "language_model.";
+  const bool is_other_medium = root_.find(kNested) != std::string::npos &&
+                               name.find(kNested) == std::string::npos &&
+                               !name.starts_with("lm_head.");
+  return is_other_medium || name.ends_with(".rotary_emb.inv_freq") ||
+         std::ranges::any_of(left_out_,
+                             [&](const std::string& start) { return name.starts_with(start); });
+}
+
+TensorMap TensorMapper::finish() && {
+  for (const auto& [name, tensor] : checkpoint_->tensors()) {
+    if (!used_.contains(name) && !is_left_out(name)) {
+      fail(ErrorCode::kUnsupported,
+           "{} holds the tensor {:?}, which has no place in the {} model of its config.json; "
+           "choose another model, or a GGUF of this one",
+           tensor.file->path().string(), name, model_->architecture);
+    }
+  }
+  return std::move(map_);
+}
+
+TensorMap map_tensors(ModelConfig& config, const Safetensors& checkpoint) {
+  TensorMapper mapper(config, checkpoint);
+  config.map_tensors(mapper);
+  if (const auto bytes = std::as_bytes(std::span(config.rope_divisors)); !bytes.empty()) {
+    mapper.add_computed(
+        {{"rope_freqs.weight", GGML_TYPE_F32, {config.rope_divisors.size(), 1, 1, 1}},
+         {bytes.begin(), bytes.end()}});
+  }
+  return std::move(mapper).finish();
 }
 
 }  // namespace cairn

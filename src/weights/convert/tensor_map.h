@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -25,18 +26,91 @@ struct Transposition {
 
 enum class ValueChange { kNone, kAddOne, kNegatedExp };
 
-// How one GGUF tensor is made from a checkpoint's.
-struct TensorMapping {
-  TensorPlan plan;  // Its type is yet to be chosen. A vector is one row.
-  std::string source_name;
-  const StoredTensor* source = nullptr;  // It has a type, and as many values as the plan.
-  Transposition rows;
-  Transposition columns;
-  ValueChange change = ValueChange::kNone;
+// A run of rows in one of a checkpoint's tensors.
+struct SourceRows {
+  std::string name;
+  const StoredTensor* tensor = nullptr;  // It has a type.
+  std::size_t first = 0;
 };
 
-// The model's tensors in layer order. Throws kBadModel when one is absent or misshapen, and
-// kUnsupported when the checkpoint holds one that would be lost.
-std::vector<TensorMapping> map_tensors(const ModelConfig& config, const Safetensors& checkpoint);
+// How one GGUF tensor is made from a checkpoint's.
+struct TensorMapping {
+  TensorPlan plan;                  // Its type is yet to be chosen. A vector is one row.
+  std::vector<SourceRows> sources;  // Each gives an equal share of the rows.
+  Transposition rows{};             // Within each share.
+  Transposition columns{};
+  ValueChange change = ValueChange::kNone;
+  float scale = 1;  // Applied after the change.
+
+  std::size_t rows_per_source() const { return plan.rows() / sources.size(); }
+};
+
+// A small tensor that is worked out whole.
+struct ComputedTensor {
+  TensorPlan plan;
+  std::vector<std::byte> bytes;
+};
+
+struct TensorMap {
+  std::vector<TensorMapping> mapped;  // In layer order.
+  std::vector<ComputedTensor> computed;
+};
+
+// What a family lists its tensors with. Names follow the present prefixes, shapes are PyTorch's,
+// and a returned reference holds until the next tensor is added. Whatever names a source throws
+// kBadModel if it is absent or misshapen.
+class TensorMapper {
+ public:
+  using Shape = std::vector<std::size_t>;
+
+  // It borrows both. A family may add to the model's metadata what only its tensors tell.
+  TensorMapper(ModelConfig& config, const Safetensors& checkpoint);
+
+  ModelConfig& model() const { return *model_; }
+  // The prefix of the language model's tensors, such as "model.".
+  const std::string& root() const { return root_; }
+
+  void enter(std::string target_prefix, std::string source_prefix);
+  void enter_layer(std::size_t layer);
+
+  const StoredTensor* find(const std::string& source) const;
+  bool has(const std::string& source) const { return find(source) != nullptr; }
+  // Allows the tensors whose names begin so to go unused.
+  void leave_out(const std::string& source_start);
+
+  SourceRows take(const std::string& source, const Shape& shape);
+  TensorMapping& add_joined(const std::string& target, const Shape& shape,
+                            std::vector<SourceRows> sources);
+  TensorMapping& add(const std::string& target, const std::string& source, const Shape& shape);
+  // These two append ".weight" to both names.
+  TensorMapping& add_matrix(const std::string& target, const std::string& source, std::size_t rows,
+                            std::size_t columns);
+  TensorMapping& add_norm(const std::string& target, const std::string& source, std::size_t size);
+  void add_computed(ComputedTensor tensor);
+  // For a family that stores each norm's distance from one.
+  void shift_norms() { norm_change_ = ValueChange::kAddOne; }
+
+  // The embedding, the final norm and the output. It leaves the prefixes at the root.
+  void add_ends();
+
+  // Throws kUnsupported if the checkpoint holds a tensor that would be lost.
+  TensorMap finish() &&;
+
+ private:
+  bool is_left_out(const std::string& name) const;
+
+  ModelConfig* model_;
+  const Safetensors* checkpoint_;
+  std::string root_;
+  std::string target_prefix_;
+  std::string source_prefix_;
+  ValueChange norm_change_ = ValueChange::kNone;
+  TensorMap map_;
+  std::set<std::string> used_;
+  std::set<std::string> left_out_;
+};
+
+// Throws kBadModel or kUnsupported.
+TensorMap map_tensors(ModelConfig& config, const Safetensors& checkpoint);
 
 }  // namespace cairn

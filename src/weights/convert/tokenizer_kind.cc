@@ -100,6 +100,11 @@ bool adds_space_prefix(const JsonValue& tokenizer, const std::vector<JsonValue>&
     }
   }
   for (const JsonValue& step : steps) {
+    // Gemma's splits at spaces, of which its normalizer has left none.
+    if (marks_spaces && has_type(step, "Split") && step["pattern"]["String"].text("") == " " &&
+        !step["invert"].boolean(false)) {
+      continue;
+    }
     if (!has_type(step, "Metaspace") || step["replacement"].text() != kSpaceMark ||
         step["split"].boolean(true)) {
       refuse_step(step);

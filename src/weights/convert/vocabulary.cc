@@ -79,15 +79,22 @@ class VocabularyWriter {
 
   void write() && {
     const TokenizerKind kind = identify_tokenizer(tokenizer_);
-    metadata_.set_text("tokenizer.ggml.model", kind.sentence_piece ? "llama" : "gpt2");
+    // libllama has a mode for Gemma 4 that follows the merges themselves, and not scores.
+    is_gemma4_ = kind.sentence_piece && !kind.space_prefix &&
+                 metadata_.text("general.architecture").starts_with("gemma4");
+    metadata_.set_text("tokenizer.ggml.model", is_gemma4_            ? "gemma4"
+                                               : kind.sentence_piece ? "llama"
+                                                                     : "gpt2");
     metadata_.set_text("tokenizer.ggml.pre", kind.pre_tokenizer);
     read_learned_tokens();
     read_added_tokens();
     pad_and_index();
     if (kind.sentence_piece) {
       mark_fallback_tokens();
-      write_scores();
       metadata_.set_boolean("tokenizer.ggml.add_space_prefix", kind.space_prefix);
+    }
+    if (kind.sentence_piece && !is_gemma4_) {
+      write_scores();
     } else {
       write_merges();
     }
@@ -133,9 +140,11 @@ class VocabularyWriter {
       return;
     }
     const std::string text = token["content"].text();
-    const bool control = token["special"].boolean(false) || looks_like_control(text);
+    // llama.cpp's parser of Gemma 4's calls sees the mark around strings only if it is no control.
+    const bool control =
+        (token["special"].boolean(false) || looks_like_control(text)) && text != "<|\"|>";
     // libllama looks for these in the raw text, before it marks spaces.
-    texts_[id] = control ? text : with_plain_spaces(text);
+    texts_[id] = control || is_gemma4_ ? text : with_plain_spaces(text);
     types_[id] = control ? kControl : kUserDefined;
   }
 
@@ -259,6 +268,7 @@ class VocabularyWriter {
   std::vector<std::int64_t> types_;
   std::unordered_map<std::string_view, std::size_t> ids_;  // Its keys point into texts_.
   Metadata& metadata_;
+  bool is_gemma4_ = false;
 };
 
 }  // namespace

@@ -9,7 +9,8 @@
 namespace cairn {
 
 // Adds the tokenizer.ggml keys for the tokenizer in `folder`, padded to the `size` rows of the
-// embedding. `config` is the folder's config.json. Throws kNotFound, kBadModel or kUnsupported.
+// embedding. `config` is the folder's config.json, and `metadata` names the architecture.
+// Throws kNotFound, kBadModel or kUnsupported.
 void add_vocabulary(const std::filesystem::path& folder, const JsonValue& config, std::size_t size,
                     Metadata& metadata);
 

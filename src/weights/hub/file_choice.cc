@@ -1,6 +1,7 @@
 #include "weights/hub/file_choice.h"
 
 #include <algorithm>
+#include <array>
 #include <cctype>
 #include <utility>
 
@@ -44,10 +45,28 @@ struct PartName {
 };
 
 // Vision projectors and importance matrices are GGUF files too.
-bool starts_model(const ListedFile& file) {
+bool starts_weights(const ListedFile& file) {
   const std::string name = lower_case(file.name());
   return file.is_gguf() && name.find("mmproj") == std::string::npos &&
          name.find("imatrix") == std::string::npos && PartName(file.path).number == 1;
+}
+
+constexpr std::array<std::string_view, 4> kDrafterKinds = {"mtp", "eagle3", "dflash", "dspark"};
+
+// Empty for a model. "MTP" inside a name marks a whole model that has kept its head.
+std::string_view drafter_kind(std::string_view path) {
+  const std::string name = lower_case(path.substr(path.rfind('/') + 1));  // npos + 1 is 0.
+  const auto has = [&](std::string_view word) { return name.find(word) != std::string::npos; };
+  if (name.starts_with("mtp-") || name.starts_with("mtp_") ||
+      (has("gemma-4") && has("assistant"))) {
+    return kDrafterKinds.front();
+  }
+  const auto* kind = std::find_if(kDrafterKinds.begin() + 1, kDrafterKinds.end(), has);
+  return kind == kDrafterKinds.end() ? "" : *kind;
+}
+
+bool starts_model(const ListedFile& file) {
+  return starts_weights(file) && !names_drafter(file.path);
 }
 
 // As in llama.cpp, a dot or dash follows the tag. Here it also starts a word, or F16 would find
@@ -66,11 +85,26 @@ bool has_tag(const ListedFile& file, std::string_view tag) {
   return false;
 }
 
-const ListedFile* find_tagged(std::span<const ListedFile> files, std::string_view tag) {
+const ListedFile* find_tagged(std::span<const ListedFile> files, std::string_view tag,
+                              std::string_view kind) {
   const auto found = std::ranges::find_if(files, [&](const ListedFile& file) {
-    return starts_model(file) && (tag.empty() || has_tag(file, tag));
+    return starts_weights(file) && drafter_kind(file.path) == kind &&
+           (tag.empty() || has_tag(file, tag));
   });
   return found == files.end() ? nullptr : &*found;
+}
+
+const ListedFile* find_of_kind(std::span<const ListedFile> files, std::string_view tag,
+                               std::string_view kind) {
+  if (!tag.empty()) {
+    return find_tagged(files, tag, kind);
+  }
+  for (const char* usual : {"Q4_K_M", "Q8_0", ""}) {
+    if (const ListedFile* file = find_tagged(files, usual, kind)) {
+      return file;
+    }
+  }
+  return nullptr;
 }
 
 const ListedFile* find_gguf(std::span<const ListedFile> files, const ModelWish& wish) {
@@ -78,15 +112,16 @@ const ListedFile* find_gguf(std::span<const ListedFile> files, const ModelWish& 
     const ListedFile* file = find_file(files, wish.file);
     return file != nullptr && file->is_gguf() ? file : nullptr;
   }
-  if (!wish.tag.empty()) {
-    return find_tagged(files, wish.tag);
-  }
-  for (const char* tag : {"Q4_K_M", "Q8_0", ""}) {
-    if (const ListedFile* file = find_tagged(files, tag)) {
-      return file;
+  const std::string tag = lower_case(wish.tag);
+  for (const std::string_view kind : kDrafterKinds) {
+    if (tag == kind || tag.starts_with(fmt::format("{}-", kind))) {
+      if (const ListedFile* file =
+              find_of_kind(files, tag.substr(std::min(tag.size(), kind.size() + 1)), kind)) {
+        return file;
+      }
     }
   }
-  return nullptr;
+  return find_of_kind(files, tag, "");
 }
 
 // Stops before the first part that is missing.
@@ -131,11 +166,32 @@ std::vector<ListedFile> checkpoint_files(std::span<const ListedFile> files) {
   return chosen;
 }
 
+const ListedFile* find_lone_drafter(std::span<const ListedFile> files, const ModelWish& wish) {
+  if (!wish.file.empty() || std::ranges::any_of(files, starts_model)) {
+    return nullptr;
+  }
+  for (const std::string_view kind : kDrafterKinds) {
+    if (const ListedFile* file = find_of_kind(files, wish.tag, kind)) {
+      return file;
+    }
+  }
+  return nullptr;
+}
+
+std::optional<FileChoice> with_all_parts(std::span<const ListedFile> files,
+                                         const ListedFile& gguf) {
+  std::vector<ListedFile> parts = parts_of(files, gguf);
+  if (std::cmp_less(parts.size(), PartName(gguf.path).count)) {
+    return std::nullopt;
+  }
+  return FileChoice{std::move(parts), ""};
+}
+
 std::string model_names(std::span<const ListedFile> files) {
   std::string names;
   std::size_t count = 0;
   for (const ListedFile& file : files) {
-    if (starts_model(file) && count++ < kMostNamesShown) {
+    if (starts_weights(file) && count++ < kMostNamesShown) {
       names += "\n  " + file.path;
     }
   }
@@ -147,6 +203,10 @@ std::string model_names(std::span<const ListedFile> files) {
 
 }  // namespace
 
+bool names_drafter(std::string_view name) {
+  return !drafter_kind(name).empty();
+}
+
 std::optional<std::string> model_name_of(const ListedFile& file) {
   if (!starts_model(file)) {
     return std::nullopt;
@@ -156,25 +216,24 @@ std::optional<std::string> model_name_of(const ListedFile& file) {
   return part.stem.empty() ? name.substr(0, name.rfind('.')) : part.stem;
 }
 
-std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish) {
+std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish,
+                                       Drafters drafters) {
   if (const ListedFile* gguf = find_gguf(files, wish)) {
-    std::vector<ListedFile> parts = parts_of(files, *gguf);
-    if (std::cmp_less(parts.size(), PartName(gguf->path).count)) {
-      return std::nullopt;
-    }
-    return FileChoice{std::move(parts), ""};
+    return with_all_parts(files, *gguf);
   }
   const Quantization* mix = find_quantization(wish.tag.empty() ? "Q8_0" : wish.tag);
   std::vector<ListedFile> checkpoint = checkpoint_files(files);
   if (checkpoint.empty() || mix == nullptr || !wish.file.empty()) {
-    return std::nullopt;
+    const ListedFile* drafter =
+        drafters == Drafters::kLastResort ? find_lone_drafter(files, wish) : nullptr;
+    return drafter != nullptr ? with_all_parts(files, *drafter) : std::nullopt;
   }
   return FileChoice{std::move(checkpoint), std::string(mix->tag)};
 }
 
 FileChoice require_files(std::span<const ListedFile> files, const ModelWish& wish,
                          std::string_view source) {
-  if (std::optional<FileChoice> choice = choose_files(files, wish)) {
+  if (std::optional<FileChoice> choice = choose_files(files, wish, Drafters::kLastResort)) {
     return std::move(*choice);
   }
   if (const ListedFile* gguf = find_gguf(files, wish)) {

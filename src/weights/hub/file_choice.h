@@ -12,7 +12,8 @@ namespace cairn {
 
 // Which of a repository's or folder's models is wanted. With neither field it is the usual one.
 struct ModelWish {
-  std::string tag;   // Such as Q4_K_M, in any letter case.
+  // Such as Q4_K_M, in any letter case. One such as mtp or dflash-Q8_0 asks for that drafter.
+  std::string tag;
   std::string file;  // The path of a GGUF file. It overrides the tag.
 
   bool is_specific() const { return !tag.empty() || !file.empty(); }
@@ -29,10 +30,18 @@ struct FileChoice {
 // The file's name without ".gguf" and a part's number. Nothing unless a model starts with it.
 std::optional<std::string> model_name_of(const ListedFile& file);
 
-// Prefers a GGUF to a checkpoint, and among equals the earlier file.
-std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish);
+// Whether a repository's name or a file's path is that of a drafter, which runs beside a model.
+bool names_drafter(std::string_view name);
 
-// The same, but throws kNotFound or kInvalidArgument, saying what `source` offers instead.
+// Whether a drafter that was not asked for will do where there is no model.
+enum class Drafters { kPassOver, kLastResort };
+
+// Prefers a GGUF to a checkpoint, and among equals the earlier file.
+std::optional<FileChoice> choose_files(std::span<const ListedFile> files, const ModelWish& wish,
+                                       Drafters drafters = Drafters::kPassOver);
+
+// The same among all of a source's files, so a drafter is the last resort. It throws kNotFound or
+// kInvalidArgument, saying what `source` offers instead.
 FileChoice require_files(std::span<const ListedFile> files, const ModelWish& wish,
                          std::string_view source);
 

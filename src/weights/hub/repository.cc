@@ -72,7 +72,9 @@ std::optional<fs::path> Repository::find_on_disk(const ModelWish& wish, bool any
   if (!wanted.is_specific() && !any_will_do) {
     return std::nullopt;
   }
-  const std::optional<FileChoice> choice = choose_files(manifest.files, wanted);
+  // The manifest lists only what was downloaded, so the repository may have a model that it lacks.
+  const std::optional<FileChoice> choice = choose_files(
+      manifest.files, wanted, names_drafter(name_) ? Drafters::kLastResort : Drafters::kPassOver);
   return choice ? finish(*choice) : std::nullopt;
 }
 
