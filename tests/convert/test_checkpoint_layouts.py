@@ -6,9 +6,8 @@ from pathlib import Path
 
 import pytest
 import torch
-from checkpoints import convert, edit_json, save
+from checkpoints import convert, edit_json, named_model, save
 from safetensors.torch import load_file, save_file
-from test_converted_logits import named_model
 
 LLAMA_QUANTIZE = Path(__file__).resolve().parents[2] / ".env" / "build" / "bin" / "llama-quantize"
 

@@ -3,8 +3,7 @@
 import json
 
 import pytest
-from checkpoints import SIZES, convert, edit_json, output_of, random_model, save
-from test_converted_logits import named_model
+from checkpoints import SIZES, convert, edit_json, named_model, output_of, random_model, save
 from tokenizers import (
     AddedToken,
     Regex,

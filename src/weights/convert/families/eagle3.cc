@@ -30,6 +30,9 @@ void read_eagle3(ConfigReader& reader) {
   if (model.layers != 1) {
     reader.text["num_hidden_layers"].refuse("an EAGLE3 drafter of several layers");
   }
+  if (root["norm_output"].boolean(false)) {
+    root["norm_output"].refuse("an EAGLE3 drafter that passes on its normed output");
+  }
   reader.refuse_sliding_window();
   reader.read_rope({.allows_llama3 = true});
   read_target_layers(reader);
