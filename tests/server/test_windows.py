@@ -14,7 +14,7 @@ WINDOW_PAGE = 2 * 2 * 2 * 64 * 128 * 2
 
 @pytest.fixture(scope="module")
 def model(generated_model):
-    return generated_model("tiny-gemma4-moe")
+    return generated_model("tiny-gemma4-moe", "F16")
 
 
 @pytest.fixture(scope="module")
