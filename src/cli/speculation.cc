@@ -25,6 +25,8 @@ constexpr std::size_t kDefaultShortKey = 4;
 constexpr std::size_t kNgramCacheTokens = 8;
 // A draft model gets room for so many tokens, even where the target needs all the memory.
 constexpr std::size_t kLeastDraftContext = 2048;
+// MemoryBudget shrinks no step below it, so the draft model's scratch is always counted.
+constexpr std::size_t kDraftStepRows = 64;
 
 constexpr std::array<std::pair<SpecType, DrafterKind>, 4> kAttached = {
     {{SpecType::kMtp, DrafterKind::kMtp},
@@ -188,20 +190,24 @@ void Speculation::add_simple(const Inputs& inputs) {
   const StateShape shape = program_.sides.emplace_back(load_program(*draft_file_)).state;
   drafting_.bytes += vocabulary_bytes(draft_file_->metadata());
 
-  const EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  const std::size_t least_step = std::min(plan.step_rows, kDraftStepRows);
   SimpleDraftOptions options{.least_probability = inputs.settings.least_probability,
                              .target_vocabulary = program_.vocabulary_size,
-                             .step_rows = plan.step_rows,
+                             .step_rows = least_step,
                              .cache = {.layers = {inputs.settings.cache_types}}};
   options.most_tokens = inputs.settings.most_tokens.value_or(options.most_tokens);
   const CacheLayout layout(shape, options.cache);
-  const std::size_t need = layout.peak_bytes(plan.context, plan.step_rows);
+  const std::size_t need = layout.peak_bytes(plan.context, least_step);
   const std::size_t target_need = plan.bytes_needed(program_.state);
-  const std::size_t room =
-      MemoryBudget(inputs.model, inputs.file, program_, inputs.offload).cache_room(plan);
+  const MemoryBudget budget(inputs.model, inputs.file, program_, inputs.offload);
+  if (inputs.model.fit && budget.cache_room(plan) < need + target_need) {
+    plan.step_rows = least_step;
+  }
+  const std::size_t room = budget.cache_room(plan);
   options.cache_bytes = scaled(room, need, need + target_need);
   if (inputs.model.context > 0 || !inputs.model.fit) {
-    const std::size_t least = layout.peak_bytes(kLeastDraftContext, plan.step_rows);
+    const std::size_t least = layout.peak_bytes(kLeastDraftContext, least_step);
     options.cache_bytes =
         std::min(options.cache_bytes, std::max(least, room - std::min(room, target_need)));
   }
