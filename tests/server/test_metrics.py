@@ -19,7 +19,7 @@ kv_tail_complete_groups kv_tail_partial_groups kv_tail_none_groups kv_tail_degra
 
 
 def scrape(server):
-    """Each sample by its name without the prefix, and a bucket by its name and bound."""
+    """Each sample by its name without the prefix, and then the number in its label, if any."""
     response = exchange(server, "GET", "/metrics")
     assert response.getheader("Content-Type").startswith("text/plain; version=0.0.4")
     samples = {}
@@ -27,7 +27,8 @@ def scrape(server):
         assert family.type != "unknown" and family.documentation
         for sample in family.samples:
             name = sample.name.partition(":")[2]
-            samples[(name, float(sample.labels["le"])) if sample.labels else name] = sample.value
+            labels = [float(value) for value in sample.labels.values()]
+            samples[(name, *labels) if labels else name] = sample.value
     return samples
 
 

@@ -134,7 +134,7 @@ def test_a_refused_restore_changes_nothing(start, folder, saved_chat):
 
 def test_erasing_forgets_the_conversation(server):
     complete(server, PROMPT, id_slot=1)
-    slot = {"id": 1, "n_ctx": 2048, "speculative": False, "is_processing": False}
+    slot = {"id": 1, "n_ctx": 2048, "speculative": True, "is_processing": False}
     assert server.ok("/slots")[1] == slot | {"n_tokens": 603}
     assert server.ok("/slots/1?action=erase", b"") == {"id_slot": 1, "n_erased": 603}
     assert act(server, "save", "empty.bin", slot=1)["n_saved"] == 0

@@ -1,0 +1,1 @@
+cairn_tests(draft cairn_draft cairn_cpu cairn_models cairn_test_support)
