@@ -59,7 +59,11 @@ Node Graph::contiguous(Node node) const {
 
 Node Graph::reshape(Node node, Extents extents) const {
   const auto all = padded(extents);
-  return ggml_reshape_4d(context(), contiguous(node), all[0], all[1], all[2], all[3]);
+  node = contiguous(node);
+  // A needless node would keep a device from fusing its neighbours.
+  return std::ranges::equal(all, node->ne)
+             ? node
+             : ggml_reshape_4d(context(), node, all[0], all[1], all[2], all[3]);
 }
 
 Node Graph::slice(Node node, std::size_t axis, std::size_t first, std::size_t count) const {

@@ -145,9 +145,9 @@ Node attend_folded(const AttentionInputs& inputs, Lowering& low) {
   Node row_keys = inputs.rows(graph, Side::kKeys);
   Node row_values = graph.contiguous(graph.arrange(inputs.rows(graph, Side::kValues), {1, 0}));
 
-  // So many rows at a time that their factors are no larger than one head's expanded cache.
+  // So few rows at a time that they take no more scratch than expanding a head would.
   const std::size_t most_rows =
-      std::max<std::size_t>(1, size / (op.heads * std::max(keys.parts(), values.parts())));
+      std::max<std::size_t>(1, size / (2 * op.heads * std::max(keys.parts(), values.parts())));
   Node all = nullptr;
   for (std::size_t first = 0; first < low.rows(); first += most_rows) {
     const std::size_t rows = std::min(most_rows, low.rows() - first);
@@ -161,8 +161,8 @@ Node attend_folded(const AttentionInputs& inputs, Lowering& low) {
     weights = ggml_scale(context, weights, kProbabilityGain);
     weights = graph.reshape(weights, {all_keys, count, op.kv.heads});
     Node row_weights = graph.slice(weights, 0, slots * kPageTokens, extent(row_keys, 1));
-    Node mixed = ggml_add(context, mix_codes(values, weights, slots, graph),
-                          graph.precise_product(row_values, graph.contiguous(row_weights)));
+    Node mixed = graph.add(graph.precise_product(row_values, graph.contiguous(row_weights)));
+    mixed = ggml_add(context, mix_codes(values, weights, slots, graph), mixed);
     mixed = graph.reshape(ggml_scale(context, mixed, 1 / kProbabilityGain), {size, rows, op.heads});
     all = graph.add(graph.join(all, graph.contiguous(graph.arrange(mixed, {0, 2, 1})), 2));
   }

@@ -13,6 +13,9 @@ ggml_backend_dev_t lavapipe() {
     setenv("VK_DRIVER_FILES", CAIRN_VULKAN_DRIVERS, 1);
     // ggml hides software devices unless they are named.
     setenv("GGML_VK_VISIBLE_DEVICES", "0", 1);
+    // It offers cooperative matrices, but ggml's shaders for them give wrong results on it.
+    setenv("GGML_VK_DISABLE_COOPMAT", "1", 1);
+    setenv("GGML_VK_DISABLE_COOPMAT2", "1", 1);
     return ggml_backend_vk_reg();
   }();
   if (vulkan == nullptr || ggml_backend_reg_dev_count(vulkan) == 0) {

@@ -1,0 +1,71 @@
+// Whatever is done to sequences, and however little room the device has, each row of logits is
+// that of a cold run on the CPU.
+
+#include <gtest/gtest.h>
+
+#include "gpu/random_operations.h"
+
+namespace cairn {
+namespace {
+
+using enum CacheType;
+
+// For the worst single row. One wrong key or state gives far more.
+constexpr double kMostRowDivergence = 5e-3;
+constexpr GpuLimits kRoomy = {
+    .step_rows = 512, .outputs = 512, .cache_tokens = 4096, .sequences = 6};
+// Steps are cut, and pages and states lose their slots all the time.
+constexpr GpuLimits kCramped = {.step_rows = 50, .outputs = 12, .cache_tokens = 0, .sequences = 1};
+
+void expect_agreement(const TestModel& model, const Placement& placement,
+                      const CacheSettings& cache) {
+  for (const GpuLimits& limits : {kRoomy, kCramped}) {
+    EXPECT_LT(worst_of_random_operations(model.program, placement, cache, limits, 120),
+              kMostRowDivergence)
+        << limits.step_rows;
+  }
+}
+
+void expect_agreement(const ModelRecipe& recipe, const CacheSettings& cache) {
+  const TestModel model(recipe);
+  expect_agreement(model, model.all_on(plain_device()), cache);
+}
+
+TEST(RandomOperations, OnADenseModel) {
+  expect_agreement(cache_recipe("llama", 16), {});
+}
+
+TEST(RandomOperations, OnBlockTypes) {
+  ModelRecipe recipe = cache_recipe("llama", 32);
+  recipe.layers = 1;
+  recipe.rope_dims = 2;
+  expect_agreement(recipe, {{{kQ80, kQ80}}});
+  expect_agreement(recipe, {{{kQ50, kQ41}}});
+  expect_agreement(recipe, {{{kQ40, kQ40}}, 40, kF16, true});
+}
+
+TEST(RandomOperations, OnAHybridModelWithKvarn) {
+  expect_agreement(cache_recipe("qwen35"), {{{kKvarn8, kKvarn6}}});
+}
+
+TEST(RandomOperations, OnAHybridModelOverTheCpuAndTwoDevices) {
+  ModelRecipe recipe = cache_recipe("qwen35moe", 16);
+  recipe.layers = 6;
+  recipe.experts = recipe.used_experts = 2;
+  recipe.expert_width = 32;
+  const TestModel model(recipe);
+  expect_agreement(model, {{plain_device(), plain_device()}, {{}, 0, 0, 0, 1, 1}, 1, 3}, {});
+}
+
+TEST(RandomOperations, OnWindowsAndSharedLayers) {
+  ModelRecipe recipe = tiny_recipe("gemma4");
+  recipe.width = recipe.ffn_width = recipe.head_size = recipe.window_head_size = 32;
+  const TestModel model(recipe);
+  Placement placement = model.all_on(plain_device());
+  placement.devices.push_back(plain_device());
+  placement.layers.back() = 1;
+  expect_agreement(model, placement, {});
+}
+
+}  // namespace
+}  // namespace cairn
