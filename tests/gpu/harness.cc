@@ -83,9 +83,7 @@ double divergence(const Program& program, const Placement& placement, const Cach
     worst = mean <= worst ? worst : mean;
     EXPECT_FALSE(std::isnan(mean));
   }
-  printf("KL %g\n", worst);
-}
-return worst;
+  return worst;
 }
 
 }  // namespace cairn
