@@ -1,6 +1,7 @@
 #include <gmock/gmock.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <functional>
 #include <variant>
@@ -63,11 +64,11 @@ class AttachmentTest : public testing::Test {
   int files_ = 0;
 };
 
-const std::vector<std::pair<std::string, DrafterKind>> kSidecars = {
-    {"mtp-sidecar", DrafterKind::kMtp},
-    {"eagle3", DrafterKind::kEagle3},
-    {"dflash2", DrafterKind::kDflash},
-    {"dspark", DrafterKind::kDspark}};
+constexpr std::array<std::pair<const char*, DrafterKind>, 4> kSidecars = {
+    {{"mtp-sidecar", DrafterKind::kMtp},
+     {"eagle3", DrafterKind::kEagle3},
+     {"dflash2", DrafterKind::kDflash},
+     {"dspark", DrafterKind::kDspark}}};
 
 TEST_F(AttachmentTest, FilesAreToldApartAndRefusedAsAnyOtherKind) {
   for (const auto& [shape, kind] : kSidecars) {
@@ -176,7 +177,7 @@ TEST_F(AttachmentTest, TheMemoryPlanCountsTheSideAndASharedHeadOnce) {
     sidecar_bytes += tensor.bytes.size();
   }
   EXPECT_NEAR(cpu_weight_bytes(model.program, {}) - cpu_weight_bytes(plain, {}), sidecar_bytes,
-              target.find_tensor("token_embd.weight")->bytes.size() / 2);
+              static_cast<double>(target.find_tensor("token_embd.weight")->bytes.size()) / 2);
   Program without_side = model.program;
   without_side.sides.clear();
   EXPECT_GT(cpu_scratch_bytes(model.program, {}, 64, 64),
