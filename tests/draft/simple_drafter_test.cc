@@ -58,6 +58,7 @@ void expect_greedy_tokens(const std::string& shape, CacheType type) {
   std::array<Tokens, 2> texts = {noise(230), noise(110, 2)};
   for (int round = 0; round < 8; ++round) {
     std::vector<Proposal> proposals;
+    proposals.reserve(askers.size());
     for (std::size_t index = 0; index < 2; ++index) {
       proposals.push_back({askers[index].subject(texts[index]), 1 + random() % 16, {}});
     }
