@@ -118,7 +118,6 @@ def test_mixes_match_llama_quantize(cairn, tmp_path, name):
         sizes |= {
             "moe_intermediate_size": 256,
             "shared_expert_intermediate_size": 256,
-            "num_experts": 3,
         }
     folder = save(named_model(name, **sizes), tmp_path / "model")
     expected = reported_types(convert(cairn, folder, "BF16"), "Q4_K_M")
