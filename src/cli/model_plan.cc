@@ -62,6 +62,10 @@ ModelPlan fit_to_devices(const ModelOptions& options, const ModelFile& file, con
                                options.cpu);
            },
        .host_room = [&](std::size_t context) { return budget.room_for_backend(at(context)); }});
+  if (!offload.placement.cache_on_cpu) {
+    engine.running_tokens = offload.limits.cache_tokens;
+    engine.running_streams = offload.limits.sequences;
+  }
   return {offload.on_cpu() ? asked : at(offload.limits.context), offload};
 }
 

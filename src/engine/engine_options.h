@@ -20,6 +20,10 @@ struct EngineOptions {
   // The most prompt tokens in a step while any request is generating, which waits for each step.
   std::size_t rows_beside_streams = 128;
   DraftOptions drafting = {};
+  // What a GPU holds of several running requests: their tokens, counting a shared prefix once, and
+  // how many may generate. Beyond that, pages and states would cross to it in every step.
+  std::size_t running_tokens = PagePool::kUnlimited;
+  std::size_t running_streams = PagePool::kUnlimited;
 
   // The layout that an engine with these options has. Throws what CacheLayout does.
   CacheLayout layout(const StateShape& shape) const { return CacheLayout(shape, cache, context); }

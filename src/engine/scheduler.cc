@@ -54,7 +54,7 @@ void Scheduler::step() {
   idle_prefill_.give_way();
   remove_ended_jobs();
   start_waiting_jobs();
-  while (bytes_needed_by_running() > options_.cache_bytes) {
+  while (bytes_needed_by_running() > options_.cache_bytes || overfills_the_device(nullptr)) {
     park_youngest();
   }
   finish_reads();
@@ -150,7 +150,7 @@ void Scheduler::start_waiting_jobs() {
     const SequenceState none;
     const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
     if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes ||
-        overfills_a_step_of_branches(job, offer.length())) {
+        overfills_a_step_of_branches(job, offer.length()) || overfills_the_device(&job)) {
       return;
     }
     job.start(slots_.occupy(job.wanted_slot()));
@@ -213,6 +213,27 @@ bool Scheduler::overfills_a_step_of_branches(const Job& job, std::size_t offered
     rows += is_whole ? other.pending().size() : 0;
   }
   return job.readout() && rows > 0 && rows + job.tokens().size() - offered > options_.step_rows;
+}
+
+bool Scheduler::overfills_the_device(const Job* joining) const {
+  std::vector<const Job*> jobs;
+  std::size_t tokens = 0;
+  std::size_t streams = 0;
+  const auto count = [&](const Job& job) {
+    jobs.push_back(&job);
+    tokens += job.tokens().size();
+    streams += job.readout() ? 0 : 1;
+  };
+  std::ranges::for_each(running_, count);
+  if (joining != nullptr) {
+    count(*joining);
+  }
+  // Only neighbours are compared, which is how the branches of one prompt arrive.
+  for (std::size_t index = 1; index < jobs.size() && tokens > options_.running_tokens; ++index) {
+    tokens -= shareable(*jobs[index], *jobs[index - 1]);
+  }
+  return jobs.size() > 1 &&
+         (tokens > options_.running_tokens || streams > options_.running_streams);
 }
 
 void Scheduler::finish_reads() {

@@ -47,6 +47,8 @@ class Scheduler {
   bool shares_pages_being_read(const Job& job) const;
   bool follow_a_running_job(Job& job, std::size_t offered);
   bool overfills_a_step_of_branches(const Job& job, std::size_t offered) const;
+  // With `joining` too, unless it is null.
+  bool overfills_the_device(const Job* joining) const;
   void finish_reads();
   bool run(std::span<const Share> shares);
   void stop_running(Job& job);

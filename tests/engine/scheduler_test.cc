@@ -54,6 +54,32 @@ TEST_F(SchedulerTest, TheYoungestRequestIsParkedWhenTheCacheIsFull) {
   EXPECT_EQ(younger.finish().text, "lmno");
 }
 
+TEST_F(SchedulerTest, RequestsTakeTurnsWhenTheirTokensExceedTheLimit) {
+  start({.prefix = {.bytes = 0}, .running_tokens = 11});
+  Generation older = submit("aaaaaaaa", 3);
+  Generation younger = submit("k", 4);
+  run_until_idle();
+  EXPECT_EQ(backend.steps, (std::vector<Rows>{{8, 1}, {1, 1}, {1}, {3}, {1}}));
+  EXPECT_EQ(older.finish().text, "bcd");
+  EXPECT_EQ(younger.finish().text, "lmno");
+}
+
+TEST_F(SchedulerTest, ARequestWaitsWhileTheMostStreamsRun) {
+  start({.running_streams = 2});
+  const std::array requests = {submit("a", 2), submit("k", 2), submit("t", 2)};
+  run_until_idle();
+  EXPECT_EQ(backend.steps, (std::vector<Rows>{{1, 1}, {1, 1}, {1}, {1}}));
+}
+
+TEST_F(SchedulerTest, ASharedPrefixCountsOnceAgainstTheLimitOnTokens) {
+  start({.running_tokens = 310});
+  const std::string trunk(300, 'a');
+  Generation first = submit(trunk + "b", 4);
+  Generation second = submit(trunk + "k", 4);
+  run_until_idle();
+  EXPECT_GT(std::ranges::count(backend.steps, Rows{1, 1}), 0);
+}
+
 TEST_F(SchedulerTest, AFaultFailsOnlyItsOwnRequest) {
   start({});
   Generation first = submit("a", 3);
