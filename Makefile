@@ -3,16 +3,20 @@
 ARGS ?=
 DECISION_ARGS ?=
 PRESET ?= release
+GPU ?= vulkan
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
 BUILD_ENV := $(CURDIR)/.env/build
 CHECK_ENV := $(CURDIR)/.env/check
+# Both builds of llama.cpp install into one folder, so choosing the other replaces it.
+BUILD_STAMP := .env/build/.installed$(if $(filter cuda,$(GPU)),-cuda)
+$(if $(filter vulkan cuda,$(GPU)),,$(error GPU is vulkan or cuda, not '$(GPU)'))
 export PATH := $(BUILD_ENV)/bin:$(PATH)
 
 sources = $(shell find src tests bench -type f \( $(1) \))
 CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')
 
-.PHONY: run build test lint format bench clean configure build-all
+.PHONY: run build test lint format bench gpu-check clean configure build-all
 
 run: build
 	build/bin/cairn serve $(ARGS)
@@ -23,7 +27,7 @@ build: configure
 build-all: configure
 	cmake --build --preset $(PRESET)
 
-configure: .env/build/.installed
+configure: $(BUILD_STAMP)
 	cmake --preset $(PRESET) --log-level=WARNING
 
 test: build-all .env/check/.installed
@@ -49,12 +53,22 @@ bench: build-all .env/check/.installed
 		$(if $(IK_BENCH),--ik "$(IK_BENCH)") $(ARGS)
 	"$(CHECK_ENV)/bin/python" bench/decisions.py $(DECISION_ARGS)
 
+gpu-check: configure
+	cmake --build --preset $(PRESET) --target gpu_check_archive
+	@echo "Unpack build/cairn-gpu-check.tar.gz on the machine with the GPU, and run cairn-gpu-check/gpu-check"
+
 clean:
 	rm -rf build
 
+# The builds for CUDA 12 do not install beside our compiler.
+.env/cuda.yml: environment.yml
+	mkdir -p $(@D)
+	sed '/- llama.cpp=/s/=cpu\*/=cuda13*/' $< > $@
+
 .env/build/.installed: environment.yml
+.env/build/.installed-cuda: .env/cuda.yml
 .env/check/.installed: tests/environment.yml
-.env/build/.installed .env/check/.installed:
+.env/build/.installed .env/build/.installed-cuda .env/check/.installed:
 	$(if $(CONDA),,$(error No conda client found: install micromamba (https://mamba.readthedocs.io) and run make again))
 	rm -rf $(@D)
 	"$(CONDA)" env create --yes --quiet --prefix "$(CURDIR)/$(@D)" --file $<

@@ -20,3 +20,8 @@ foreach(library ggml-base ggml-vulkan ggml llama)
     IMPORTED_LOCATION ${${library}_LOCATION}
     INTERFACE_INCLUDE_DIRECTORIES ${GGML_INCLUDE_DIR})
 endforeach()
+
+# The CUDA build's back end needs the driver's library, which is outside the linker's root.
+if(EXISTS ${GGML_INCLUDE_DIR}/../lib/libggml-cuda.so)
+  add_link_options(-Wl,--allow-shlib-undefined)
+endif()

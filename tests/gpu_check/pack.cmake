@@ -1,0 +1,58 @@
+# Packs PROGRAM into ARCHIVE, with the libraries that it takes from the conda environment PREFIX
+# and their licences.
+cmake_minimum_required(VERSION 4.3)
+
+cmake_path(GET ARCHIVE PARENT_PATH parent)
+set(folder ${parent}/cairn-gpu-check)
+file(REAL_PATH ${PREFIX} prefix)
+file(REMOVE_RECURSE ${folder})
+file(COPY ${CMAKE_CURRENT_LIST_DIR}/gpu-check ${LICENSE} DESTINATION ${folder})
+file(COPY ${PROGRAM} DESTINATION ${folder}/bin)
+file(RPATH_SET FILE ${folder}/bin/gpu_check NEW_RPATH "$ORIGIN/../lib")
+
+file(GLOB records ${prefix}/conda-meta/*.json)
+
+function(add_licence library)
+  file(RELATIVE_PATH path ${prefix} ${library})
+  foreach(record_file ${records})
+    file(READ ${record_file} record)
+    string(FIND "${record}" "\"${path}\"" found)
+    if(found EQUAL -1)
+      continue()
+    endif()
+    foreach(key name version license)
+      string(JSON ${key} GET "${record}" ${key})
+    endforeach()
+    file(APPEND ${folder}/licences/NOTICE "${path}: conda-forge's ${name} ${version}, ${license}\n")
+    string(JSON unpacked ERROR_VARIABLE absent GET "${record}" extracted_package_dir)
+    file(GLOB texts ${unpacked}/info/licenses/*)
+    string(REGEX MATCHALL "share/licenses/[^\"]+" installed "${record}")
+    list(TRANSFORM installed PREPEND ${prefix}/)
+    if(NOT texts AND NOT installed)
+      message(WARNING "The package cache has lost the licence of ${name}; add it before you pass "
+                      "the archive on.")
+    endif()
+    file(COPY ${texts} ${installed} DESTINATION ${folder}/licences/${name})
+    return()
+  endforeach()
+  message(FATAL_ERROR "No package owns ${library}")
+endfunction()
+
+set(CMAKE_OBJDUMP ${prefix}/bin/x86_64-conda-linux-gnu-objdump)
+file(GET_RUNTIME_DEPENDENCIES EXECUTABLES ${PROGRAM} RESOLVED_DEPENDENCIES_VAR libraries
+  PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so")
+file(MAKE_DIRECTORY ${folder}/lib ${folder}/loader)
+foreach(library ${libraries})
+  cmake_path(GET library FILENAME name)
+  file(REAL_PATH ${library} real)
+  if(name MATCHES "^libvulkan\\.")
+    file(COPY_FILE ${real} ${folder}/loader/${name})
+  else()
+    file(COPY_FILE ${real} ${folder}/lib/${name})
+  endif()
+  add_licence(${real})
+endforeach()
+
+execute_process(COMMAND ${CMAKE_COMMAND} -E tar czf ${ARCHIVE} cairn-gpu-check
+  WORKING_DIRECTORY ${parent} COMMAND_ERROR_IS_FATAL ANY)
+file(REMOVE_RECURSE ${folder})
