@@ -85,8 +85,8 @@ void add_cpu_part_flags(Flags& flags, DeviceOptions& options) {
   };
   flags.add(
       {"-ncmoe,--n-cpu-moe", "Keep the first N layers' experts on the CPU", "LLAMA_ARG_N_CPU_MOE"},
-      "N", [&](const std::string& value) {
-        options.cpu_expert_layers = parse_number<std::size_t>(value, 0, 1'000'000);
+      "N", [keep_experts](const std::string& value) {
+        keep_experts(parse_number<std::size_t>(value, 0, 1'000'000));
       });
   flags.add_switch({"-cmoe,--cpu-moe", "Keep all experts on the CPU", "LLAMA_ARG_CPU_MOE"},
                    [keep_experts](const std::string& value) {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "cli/table.h"
+#include "gpu/software_driver.h"
 
 namespace cairn {
 namespace {
@@ -36,8 +37,12 @@ std::vector<Device> visible_devices() {
 }  // namespace
 
 std::vector<Device> find_devices(const DeviceOptions& options) {
-  return may_use_devices(options) ? choose_devices(visible_devices(), options)
-                                  : std::vector<Device>();
+  if (!may_use_devices(options)) {
+    return {};
+  }
+  std::vector<Device> devices = choose_devices(visible_devices(), options);
+  avoid_software_driver_faults(devices);
+  return devices;
 }
 
 std::string list_devices() {
@@ -59,8 +64,9 @@ std::vector<std::string> describe_offload(const Offload& offload) {
   if (placement.cpu_expert_layers > 0) {
     whole += fmt::format(", the experts of the first {} on the CPU", placement.cpu_expert_layers);
   }
-  std::vector<std::string> lines = {whole +
-                                    (placement.cache_on_cpu ? ", the cache on the CPU" : "")};
+  whole += placement.cache_on_cpu ? ", the cache on the CPU" : "";
+  whole += placement.draft_on_cpu ? ", any drafter on the CPU" : "";
+  std::vector<std::string> lines = {whole};
   for (std::size_t index = 0; index < offload.devices.size(); ++index) {
     const Device& device = offload.devices[index];
     const DeviceBytes& bytes = offload.memory.devices[index];

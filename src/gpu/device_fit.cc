@@ -86,6 +86,7 @@ class Fit {
     Placement& placement = offload.placement;
     placement.cpu_expert_layers = has_experts_ ? std::min(cpu_expert_layers, layers_) : 0;
     placement.cache_on_cpu = options_->cache_on_cpu;
+    placement.draft_on_cpu = options_->draft_on_cpu;
     placement.layers = split(count, placement.cpu_expert_layers);
     for (Place& place : placement.layers) {
       if (!place) {

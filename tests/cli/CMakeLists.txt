@@ -1,1 +1,1 @@
-cairn_tests(cli cairn_cli)
+cairn_tests(cli cairn_cli cairn_test_support)

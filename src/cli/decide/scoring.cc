@@ -21,7 +21,7 @@ constexpr std::chrono::milliseconds kSignalPatience{100};
 // Walks the rows that have no result, state by state, a few batches ahead of the engine.
 class Scorer {
  public:
-  explicit Scorer(const ScoringRun& run) : run_(run), group_(run.input.groups().begin()) {}
+  explicit Scorer(const DecideRun& run) : run_(run), group_(run.input.groups().begin()) {}
 
   ScoringTotals score() {
     StopSignal stop({SIGINT, SIGTERM});
@@ -112,7 +112,7 @@ class Scorer {
     bar_.count("scoring", run_.results.size(), run_.input.size(), words);
   }
 
-  ScoringRun run_;
+  DecideRun run_;
   std::vector<DecideInput::Group>::const_iterator group_;
   std::size_t next_ = 0;  // Among the group's rows.
   std::deque<Submitted> in_flight_;
@@ -124,7 +124,7 @@ class Scorer {
 
 }  // namespace
 
-ScoringTotals score_missing_rows(const ScoringRun& run) {
+ScoringTotals score_missing_rows(const DecideRun& run) {
   return Scorer(run).score();
 }
 

@@ -10,7 +10,7 @@
 namespace cairn {
 
 // What scoring borrows.
-struct ScoringRun {
+struct DecideRun {
   const DecideOptions& options;
   const DecideInput& input;
   const DecisionEncoder& encoder;
@@ -29,6 +29,6 @@ struct ScoringTotals {
 
 // Adds the results that are missing, with a progress bar. SIGINT or SIGTERM makes it return early.
 // Throws what the engine or the file does.
-ScoringTotals score_missing_rows(const ScoringRun& run);
+ScoringTotals score_missing_rows(const DecideRun& run);
 
 }  // namespace cairn

@@ -1,0 +1,1 @@
+cairn_tests(gpu_fit cairn_gpu cairn_models cairn_test_support)
