@@ -11,9 +11,9 @@ namespace {
 
 using enum CacheType;
 
-const std::vector<std::size_t> kShortRun = {150, 1, 1, 7, 40, 1};
+constexpr std::initializer_list<std::size_t> kShortRun = {150, 1, 1, 7, 40, 1};
 // Far enough that records lie behind a sink and a tail.
-const std::vector<std::size_t> kLongRun = {100, 250, 30, 1, 1, 5, 16, 1, 60, 1, 9};
+constexpr std::initializer_list<std::size_t> kLongRun = {100, 250, 30, 1, 1, 5, 16, 1, 60, 1, 9};
 
 class Architectures : public testing::TestWithParam<std::string> {};
 

@@ -30,8 +30,9 @@ TEST_P(Drafters, ProposeAsOnTheCpu) {
   Placement drafts_on_cpu = full;
   drafts_on_cpu.draft_on_cpu = true;
   for (const Placement& placement : {full, partial, drafts_on_cpu}) {
-    model.backend = make_gpu_backend(model.program, CacheLayout(model.program.state), placement,
-                                     {.step_rows = 100, .outputs = 2, .context = 256}, kOneThread);
+    model.backend =
+        make_gpu_backend(model.program, CacheLayout(model.program.state), placement,
+                         {.step_rows = 100, .outputs = 2, .context = 256}, one_thread());
     const DraftTrace trace = model.draft(tokens, 3);
     EXPECT_EQ(trace.tokens, truth.tokens);
     EXPECT_LT(mean_divergence(truth.logits, trace.logits), kMostDivergence);
@@ -54,7 +55,7 @@ TEST(SeparateDraftModel, RunsOnTheDeviceWithItsOwnCache) {
   CacheSettings cache;
   cache.draft_types = {kQ80, kQ80};
   const auto backend = make_gpu_backend(target.program, CacheLayout(target.program.state, cache),
-                                        target.all_on(plain_device()), {}, kOneThread);
+                                        target.all_on(plain_device()), {}, one_thread());
   const auto tokens = random_tokens(40, draft.program.vocabulary_size);
   const CacheSettings own = {{cache.draft_types}};
   EXPECT_LT(mean_divergence(run_tokens(*make_cpu_backend(draft.program), tokens, 10, own),

@@ -60,10 +60,11 @@ double divergence(const Program& program, const Placement& placement, const Cach
       random_tokens(std::reduce(steps.begin(), steps.end()), program.vocabulary_size);
   const CacheLayout layout(program.state, cache);
   const GpuLimits limits = {512, 512, 0, tokens.size(), tokens.size(), 1};
-  const auto backend = make_gpu_backend(program, layout, placement, limits, kOneThread);
+  const auto backend = make_gpu_backend(program, layout, placement, limits, one_thread());
   const LogitRows logits = run_steps(*backend, layout, tokens, steps);
   EXPECT_GE(device_graph_runs(*backend), steps.size());
-  const LogitRows truth = run_steps(*make_cpu_backend(program, kOneThread), layout, tokens, steps);
+  const LogitRows truth =
+      run_steps(*make_cpu_backend(program, one_thread()), layout, tokens, steps);
 
   // The worse of two means, since decoding takes another route than prefill and has few rows.
   double worst = 0;

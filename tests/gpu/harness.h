@@ -10,7 +10,10 @@
 namespace cairn {
 
 inline constexpr double kMostDivergence = 1e-3;
-inline const CpuOptions kOneThread = {1, ""};
+
+inline CpuOptions one_thread() {
+  return {1, ""};
+}
 
 // ggml's CPU back end, which stands in for a device.
 ggml_backend_dev_t plain_device();

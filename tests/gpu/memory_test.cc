@@ -101,7 +101,7 @@ TEST(GpuFailures, AStepBeyondWhatWasPreparedIsRefused) {
   const TestModel model(cache_recipe("qwen35"));
   const CacheLayout layout(model.program.state);
   const auto backend = make_gpu_backend(model.program, layout, model.all_on(plain_device()),
-                                        {.context = 128, .cache_tokens = 128}, kOneThread);
+                                        {.context = 128, .cache_tokens = 128}, one_thread());
   const auto tokens = random_tokens(300, model.program.vocabulary_size);
   EXPECT_EQ(code_of([&] { run_tokens(*backend, tokens); }), ErrorCode::kContextOverflow);
   EXPECT_EQ(code_of([&] { run_tokens(*backend, {tokens.data(), 9}, 9, {{{kQ80, kQ80}}}); }),
@@ -126,7 +126,7 @@ TEST(GpuFailures, AFailedStepChangesNoSequence) {
   Placement placement = model.all_on(plain_device());
   placement.layers.front().reset();
   const auto backend =
-      make_gpu_backend(model.program, pool.layout(), placement, {.step_rows = 4}, kOneThread);
+      make_gpu_backend(model.program, pool.layout(), placement, {.step_rows = 4}, one_thread());
   SequenceState state;
   const auto append = [&](std::span<const Token> more) {
     Step step(pool);

@@ -28,8 +28,8 @@ class RandomOperations {
                    const GpuLimits& limits)
       : pool_(CacheLayout(program.state, cache)),
         disk_({folder_.path(), PagePool::kUnlimited}, std::string(32, 'k'), pool_.layout()),
-        backend_(make_gpu_backend(program, pool_.layout(), placement, limits, kOneThread)) {
-    const auto cpu = make_cpu_backend(program, kOneThread);
+        backend_(make_gpu_backend(program, pool_.layout(), placement, limits, one_thread())) {
+    const auto cpu = make_cpu_backend(program, one_thread());
     const auto trunk = random_tokens(kLongest, program.vocabulary_size);
     for (const unsigned shared : {0U, 270U, 560U}) {
       auto tokens = random_tokens(kLongest, program.vocabulary_size, shared + 2);

@@ -3,7 +3,10 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
+
 #include "gpu/random_operations.h"
+#include "kv/remote_state.h"
 
 namespace cairn {
 namespace {
@@ -29,6 +32,53 @@ void expect_agreement(const TestModel& model, const Placement& placement,
 void expect_agreement(const ModelRecipe& recipe, const CacheSettings& cache) {
   const TestModel model(recipe);
   expect_agreement(model, model.all_on(plain_device()), cache);
+}
+
+// Returns the last token's logits.
+std::vector<float> append(Backend& backend, PagePool& pool, SequenceState& state,
+                          std::span<const Token> tokens) {
+  Step step(pool);
+  step.add(state, tokens, Logits::kLast);
+  const StepLogits logits = backend.run(std::move(step));
+  return {logits[0].begin(), logits[0].end()};
+}
+
+TEST(DeviceCopies, OfARecordAreReplacedWhenACutSequenceRewritesIt) {
+  const TestModel model(cache_recipe("llama", 32));
+  const CacheSettings cache = {{{kQ80, kF16}}};
+  PagePool pool(CacheLayout(model.program.state, cache));
+  const auto backend = make_gpu_backend(model.program, pool.layout(), model.all_on(plain_device()),
+                                        {}, one_thread());
+  const auto old_tokens = random_tokens(kPageTokens + 1, model.program.vocabulary_size, 1);
+  auto new_tokens = random_tokens(kPageTokens + 1, model.program.vocabulary_size, 2);
+  new_tokens.front() = old_tokens.front();
+
+  SequenceState state;
+  append(*backend, pool, state, std::span(old_tokens).first(kPageTokens));
+  append(*backend, pool, state, std::span(old_tokens).last(1));
+  state = state.prefix(pool.layout(), 1);
+  append(*backend, pool, state, std::span(new_tokens).subspan(1, kPageTokens - 1));
+  const auto logits = append(*backend, pool, state, std::span(new_tokens).last(1));
+  const LogitRows truth = run_tokens(*make_cpu_backend(model.program), new_tokens, 512, cache);
+  EXPECT_LT(mean_divergence({truth.back()}, {logits}), kMostRowDivergence);
+}
+
+TEST(DeviceCopies, OfARecurrentStateReachTheHostOnlyWhenItAsks) {
+  const TestModel model(cache_recipe("qwen35"));
+  PagePool pool{CacheLayout(model.program.state)};
+  const auto backend = make_gpu_backend(model.program, pool.layout(), model.all_on(plain_device()),
+                                        {}, one_thread());
+  SequenceState state;
+  for (const Token token : {1, 2, 3, 4, 5, 6}) {
+    append(*backend, pool, state, {&token, 1});
+  }
+  const auto is_untouched = [&] {
+    return std::ranges::all_of(std::span(state.recurrent()->data(), state.recurrent()->size()),
+                               [](std::byte byte) { return byte == std::byte{}; });
+  };
+  EXPECT_TRUE(is_untouched());
+  bring_home(state.recurrent());
+  EXPECT_FALSE(is_untouched());
 }
 
 TEST(RandomOperations, OnADenseModel) {
