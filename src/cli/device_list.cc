@@ -2,8 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
 #include <mutex>
 
+#include "base/error.h"
 #include "cli/table.h"
 #include "gpu/software_driver.h"
 
@@ -34,14 +36,28 @@ std::vector<Device> visible_devices() {
   return devices;
 }
 
+void open_device(const Device& device) {
+  try {
+    ggml_backend_dev_buffer_type(device.handle);
+    ggml_backend_dev_host_buffer_type(device.handle);
+  } catch (const std::exception& error) {
+    fail(ErrorCode::kUnsupported, "{} does not start ({}); choose another --device, or none",
+         device.name, error.what());
+  }
+}
+
 }  // namespace
 
 std::vector<Device> find_devices(const DeviceOptions& options) {
   if (!may_use_devices(options)) {
     return {};
   }
+  // ggml opens a device on first use, and lets other threads at it before it is ready.
+  static std::mutex opening;
+  const std::lock_guard lock(opening);
   std::vector<Device> devices = choose_devices(visible_devices(), options);
   avoid_software_driver_faults(devices);
+  std::ranges::for_each(devices, open_device);
   return devices;
 }
 

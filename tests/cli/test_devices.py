@@ -2,6 +2,7 @@
 
 import json
 import re
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -85,6 +86,28 @@ def test_a_device_serves_from_the_cache_and_the_disk_and_speculates(
     assert reused(serve(*flags, model=model, env=lavapipe)) > 256
 
 
+def test_a_routers_models_load_onto_one_device_and_answer_at_once(
+    serve, generated_model, lavapipe, tmp_path
+):
+    settings = {"all": "ngl = all", "fitted": "device = Vulkan0", "part": "ngl = 2", "cpu": ""}
+    presets = tmp_path / "models.ini"
+    presets.write_text(
+        "".join(
+            f"[{name}]\nmodel = {generated_model(MODEL)}\n{line}\n"
+            for name, line in settings.items()
+        )
+    )
+    server = serve("--models-preset", presets, "-c", 512, "-fitt", 0, model=False, env=lavapipe)
+
+    def ask(name):
+        body = {"model": name, "prompt": "hi", "n_predict": 8, "ignore_eos": True}
+        assert server.ok("/completion", body)["tokens_predicted"] == 8
+        return server.ok(f"/props?model={name}")["placement"]["n_gpu_layers"]
+
+    with ThreadPoolExecutor(len(settings)) as threads:
+        assert list(threads.map(ask, settings)) == [LAYERS, LAYERS, 2, 0]
+
+
 def test_decisions_on_a_device_agree_and_say_where_they_ran(
     cairn, generated_model, lavapipe, tmp_path
 ):
@@ -116,7 +139,7 @@ def test_bench_reports_the_placement_and_the_devices_bytes(cairn, generated_mode
     assert (no_cache["no_kv_offload"], no_cache["device_cache_bytes"]) == (True, 0)
 
 
-def test_a_device_that_refuses_its_memory_gives_an_error_or_a_smaller_fit(
+def test_a_device_that_refuses_a_buffers_size_gives_an_error_or_a_smaller_fit(
     cairn, generated_model, lavapipe
 ):
     # The driver still says that all its memory is free.

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <string>
 
+#include "base/error.h"
 #include "base/machine.h"
 #include "gpu_check/speed.h"
 
@@ -40,12 +41,22 @@ ModelRecipe toy_recipe() {
   return recipe;
 }
 
-// The host holds the pages too.
-void drop_what_does_not_fit(const CheckModel& model, const Device& device, SpeedPlan& plan) {
+// The host holds the pages too, and a device may refuse a buffer for its size.
+bool fits(const CheckModel& model, const Device& device, const SpeedPlan& plan) {
   const std::size_t host = usable_memory_bytes() / (device.shares_host_memory() ? 4 : 2);
-  const std::size_t room = std::min(device.free_bytes, host);
-  while (plan.depths.size() > 1 &&
-         bytes_needed(model, device, CacheType::kF16, plan).total() + kMargin > room) {
+  try {
+    const std::size_t bytes =
+        std::max(bytes_needed(model, device, CacheType::kF16, plan).total(),
+                 bytes_needed(model, device, CacheType::kKvarn4, plan).total());
+    return bytes + kMargin <= std::min(device.free_bytes, host);
+  } catch (const Error& error) {
+    fmt::print("{}\n", error.what());
+    return false;
+  }
+}
+
+void drop_what_does_not_fit(const CheckModel& model, const Device& device, SpeedPlan& plan) {
+  while (plan.depths.size() > 1 && !fits(model, device, plan)) {
     fmt::print("cut: depth {} does not fit in memory\n", plan.depths.back());
     plan.depths.pop_back();
   }

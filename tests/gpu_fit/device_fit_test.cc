@@ -72,6 +72,7 @@ class DeviceFit : public testing::Test {
 
   Offload fit(const std::vector<std::size_t>& free_bytes) const {
     std::vector<Device> devices;
+    devices.reserve(free_bytes.size());
     for (const std::size_t bytes : free_bytes) {
       devices.push_back(
           {nullptr, fmt::format("GPU{}", devices.size()), "", "", kind, bytes, bytes});
