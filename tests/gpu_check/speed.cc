@@ -151,7 +151,12 @@ Speeds measure_speeds(const CheckModel& model, const Device& device, CacheType c
                       const SpeedPlan& plan) {
   Bench bench(model, cache, plan);
   Speeds speeds;
-  speeds.reserved = bytes_needed(model, device, cache, plan);
+  GpuLimits alone = limits_of(plan);
+  alone.sequences = 1;
+  alone.cache_tokens = alone.context;
+  speeds.reserved =
+      gpu_memory(model.program, bench.layout(), model.wholly_on(device), alone).devices.front();
+  speeds.planned_bytes = bytes_needed(model, device, cache, plan).total();
   const std::size_t free_before = free_bytes(device);
   const auto backend =
       make_gpu_backend(model.program, bench.layout(), model.wholly_on(device), limits_of(plan));

@@ -23,8 +23,10 @@ struct Speeds {
   std::vector<double> decode;  // At the first depths of the plan.
   std::size_t branches = 0;    // Of kBranchTokens each, in one step, from the first depth.
   double branches_a_second = 0;
-  DeviceBytes reserved;
-  std::size_t taken_bytes = 0;  // By how much the driver says that its free memory fell.
+  DeviceBytes reserved;  // For one sequence of the last depth.
+  // With the fan-out's sequences too: by the plan, and by the fall in the driver's free memory.
+  std::size_t planned_bytes = 0;
+  std::size_t taken_bytes = 0;
 };
 
 inline constexpr std::size_t kBranchTokens = 32;

@@ -63,7 +63,7 @@ void drop_what_does_not_fit(const CheckModel& model, const Device& device, Speed
 }
 
 void print_row(const std::string& name, double exact, double compressed) {
-  fmt::print("{:<44}{:>10.1f}{:>10.1f}{:>8.2f}\n", name, exact, compressed,
+  fmt::print("{:<52}{:>10.1f}{:>10.1f}{:>8.2f}\n", name, exact, compressed,
              exact > 0 ? compressed / exact : 0);
 }
 
@@ -77,8 +77,9 @@ std::string sizes(std::size_t exact, std::size_t compressed) {
   return exact == compressed ? std::to_string(exact) : fmt::format("{} and {}", exact, compressed);
 }
 
-void print_speeds(const SpeedPlan& plan, const Speeds& exact, const Speeds& compressed) {
-  fmt::print("{:<44}{:>10}{:>10}{:>8}\n", "", "f16", "kvarn4", "ratio");
+void print_speeds(const SpeedPlan& plan, const Speeds& exact, const Speeds& compressed,
+                  bool is_gpu) {
+  fmt::print("{:<52}{:>10}{:>10}{:>8}\n", "", "f16", "kvarn4", "ratio");
   print_row(
       fmt::format("prefill of {}, tokens/s", sizes(exact.prefill_rows, compressed.prefill_rows)),
       exact.prefill, compressed.prefill);
@@ -91,9 +92,10 @@ void print_speeds(const SpeedPlan& plan, const Speeds& exact, const Speeds& comp
                         sizes(exact.branches, compressed.branches), kBranchTokens, plan.depths[0]),
             exact.branches_a_second, compressed.branches_a_second);
   print_mib("weights", exact.reserved.weights, compressed.reserved.weights);
-  print_mib(fmt::format("cache for depth {}", plan.depths.back()), exact.reserved.cache,
+  print_mib(fmt::format("cache for one sequence of {}", plan.depths.back()), exact.reserved.cache,
             compressed.reserved.cache);
   print_mib("scratch", exact.reserved.scratch, compressed.reserved.scratch);
+  print_mib("in all, with room for the fan-out", exact.planned_bytes, compressed.planned_bytes);
   print_mib("fall in the driver's free memory", exact.taken_bytes, compressed.taken_bytes);
 
   if (reached < plan.depths.size()) {
@@ -105,9 +107,11 @@ void print_speeds(const SpeedPlan& plan, const Speeds& exact, const Speeds& comp
   const std::size_t depth = plan.depths[reached - 1];
   const double ratio = compressed.decode[reached - 1] / exact.decode[reached - 1];
   const char* verdict = ratio >= kTargetRatio ? "met" : "missed";
-  fmt::print("\nkvarn4 decodes at {:.2f} of f16 at depth {}. The target, {} at depth {}, is {}.\n",
-             ratio, depth, kTargetRatio, kTargetDepth,
-             depth == kTargetDepth ? verdict : "not tested");
+  fmt::print(
+      "\nkvarn4 decodes at {:.2f} of f16 at depth {}. The target, {} on a GPU at depth {}, is "
+      "{}.\n",
+      ratio, depth, kTargetRatio, kTargetDepth,
+      is_gpu && depth == kTargetDepth ? verdict : "not tested");
 }
 
 }  // namespace
@@ -128,7 +132,7 @@ void report_speeds(const Device& device, double seconds, bool quick) {
   const CheckModel model(quick ? toy_recipe() : layers_of_qwen3_4b(layers));
   drop_what_does_not_fit(model, device, plan);
   const Speeds exact = measure_speeds(model, device, CacheType::kF16, plan);
-  print_speeds(plan, exact, measure_speeds(model, device, CacheType::kKvarn4, plan));
+  print_speeds(plan, exact, measure_speeds(model, device, CacheType::kKvarn4, plan), !is_software);
 }
 
 }  // namespace cairn
