@@ -129,7 +129,7 @@ void add_profit_flags(Flags& flags, ProfitOptions& profit) {
   flags.add(named("spec-dm-profit-warmup", "Plain steps at the start (default: 0, as many)"), "N",
             profit.warmup, 0, 64);
   flags.add(named("spec-dm-profit-baseline-interval",
-                  "Steps between plain ones; 0 for never (default: 1024)"),
+                  "Time plain steps again after N with drafts; 0 for never (default: 1024)"),
             "N", profit.baseline_interval, 0, 4096);
 }
 

@@ -14,6 +14,7 @@
 #include "draft/ngram/context_drafters.h"
 #include "draft/ngram/mod_drafter.h"
 #include "draft/simple_drafter.h"
+#include "engine/cache_fit.h"
 
 namespace cairn {
 namespace {
@@ -78,8 +79,12 @@ struct Speculation::Inputs {
   const ModelOptions& model;
   const DraftSettings& settings;
   const ModelFile& file;
-  Offload offload;                // Without drafters.
-  std::size_t plain_context = 0;  // What fits without drafters, with the step and cache as asked.
+  Offload offload;  // Without drafters.
+  // What memory allows without drafters.
+  CacheSettings cache = model.cache;
+  bool shortens_step = false;
+  std::size_t plain_context = 0;
+  std::size_t plain_bytes = 0;  // Of the cache for that context.
 };
 
 Speculation::Speculation(const ModelOptions& model, const DraftSettings& settings,
@@ -90,12 +95,43 @@ Speculation::Speculation(const ModelOptions& model, const DraftSettings& setting
   }
   Inputs inputs{model, settings, file,
                 plan_devices(model, file, program_, plan_as_asked(model, program_)).offload};
-  inputs.plain_context = longest_context(inputs);
+  fit_plain(inputs);
   if (settings.are_named()) {
     take_named(inputs);
   } else {
     take_defaults(inputs);
   }
+}
+
+// Follows MemoryBudget::fit, which gives up the step and then the cache's types for a set context.
+void Speculation::fit_plain(Inputs& inputs) const {
+  const ModelOptions& model = inputs.model;
+  const auto is_short = [&] {
+    return model.fit && model.context > 0 && longest_context(inputs) < model.context;
+  };
+  inputs.shortens_step = is_short();
+  for (const CacheSettings& choice : fit_ladder(program_.state)) {
+    if (model.cache_given || !is_short()) {
+      break;
+    }
+    inputs.cache = choice;
+  }
+  EngineOptions plan = plan_for(inputs);
+  plan.context = inputs.plain_context = longest_context(inputs);
+  inputs.plain_bytes = plan.context > 0 ? plan.bytes_needed(program_.state) : 0;
+}
+
+EngineOptions Speculation::plan_for(const Inputs& inputs) const {
+  EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  const LayerTypes draft_types = plan.cache.draft_types;
+  if (inputs.cache != inputs.model.cache) {
+    plan.cache = inputs.cache;
+    plan.cache.draft_types = draft_types;
+  }
+  if (inputs.shortens_step) {
+    plan.step_rows = std::min(plan.step_rows, std::max(kDraftStepRows, plan.parallel));
+  }
+  return plan;
 }
 
 void Speculation::take_named(const Inputs& inputs) {
@@ -125,7 +161,7 @@ void Speculation::take_defaults(const Inputs& inputs) {
     std::string cause = "memory is short";
     try {
       build(inputs, types);
-      if (fit_rows(inputs, inputs.plain_context)) {
+      if (fit_rows(inputs, context_beside_head(inputs))) {
         return;
       }
     } catch (const Error& error) {
@@ -190,7 +226,7 @@ void Speculation::add_simple(const Inputs& inputs) {
   const StateShape shape = program_.sides.emplace_back(load_program(*draft_file_)).state;
   drafting_.bytes += vocabulary_bytes(draft_file_->metadata());
 
-  EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  EngineOptions plan = plan_for(inputs);
   const std::size_t least_step = std::min(plan.step_rows, kDraftStepRows);
   SimpleDraftOptions options{.least_probability = inputs.settings.least_probability,
                              .target_vocabulary = program_.vocabulary_size,
@@ -215,6 +251,12 @@ void Speculation::add_simple(const Inputs& inputs) {
     options.kept_bytes = scaled(*plan.prefix.bytes, need, target_need);
     options.cache_bytes = std::min(options.cache_bytes, options.kept_bytes + plan.parallel * need);
   }
+  if (inputs.model.context > 0 && options.cache_bytes < need) {
+    spdlog::warn(
+        "the draft model has memory for about {} of {} tokens, and drafts no further; use -ctkd "
+        "kvarn4 -ctvd kvarn4, or raise --memory-budget",
+        scaled(plan.context, options.cache_bytes, need), plan.context);
+  }
   drafting_.bytes += options.cache_bytes;
   drafting_.drafters.emplace_back([side, options](Backend& target, PagePool&) {
     return make_simple_drafter(target.side(side), options);
@@ -229,8 +271,16 @@ void Speculation::add_attached(const Inputs& inputs, SpecType type) {
       inputs.settings.most_tokens, inputs.settings.least_probability));
 }
 
+// A head's layer may take its share of the cache, like any other.
+std::size_t Speculation::context_beside_head(const Inputs& inputs) const {
+  EngineOptions plan = plan_for(inputs);
+  plan.context = inputs.plain_context;
+  plan.cache_bytes = inputs.plain_bytes;
+  return plan.context > 0 ? context_that_fits(program_.state, plan) : 0;
+}
+
 std::size_t Speculation::longest_context(const Inputs& inputs) const {
-  EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  EngineOptions plan = plan_for(inputs);
   plan.cache_bytes =
       MemoryBudget(inputs.model, inputs.file, program_, inputs.offload).cache_room(plan);
   return context_that_fits(program_.state, plan);

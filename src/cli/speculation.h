@@ -6,6 +6,7 @@
 
 #include "cli/draft_settings.h"
 #include "cli/model_flags.h"
+#include "engine/engine_options.h"
 #include "models/drafters/attached_drafter.h"
 #include "program/program.h"
 #include "weights/model_file.h"
@@ -36,6 +37,9 @@ class Speculation {
   void add_ngrams(const Inputs& inputs, SpecType type, bool is_alone);
   void add_simple(const Inputs& inputs);
   void add_attached(const Inputs& inputs, SpecType type);
+  void fit_plain(Inputs& inputs) const;
+  EngineOptions plan_for(const Inputs& inputs) const;
+  std::size_t context_beside_head(const Inputs& inputs) const;
   std::size_t longest_context(const Inputs& inputs) const;
   bool fit_rows(const Inputs& inputs, std::size_t context);
 

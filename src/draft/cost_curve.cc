@@ -25,7 +25,7 @@ double CostCurve::at(std::size_t drafts) const {
   double below = 0;
   double below_cost = 0;
   for (std::size_t rung = 1; rung < kRungs.size(); ++rung) {
-    if (totals_[rung].samples() == 0) {
+    if (totals_[rung].samples() < options_.least_samples) {
       continue;
     }
     const auto depth = static_cast<double>(kRungs[rung]);
@@ -40,9 +40,9 @@ double CostCurve::at(std::size_t drafts) const {
   return below_cost + (wanted - below) * slope;
 }
 
-void CostCurve::add(std::size_t drafts, double cost, const ProfitOptions& options) {
+void CostCurve::add(std::size_t drafts, double cost) {
   const std::size_t rung = rung_of(drafts);
-  totals_[rung].add(1 + cost + at(kRungs[rung]) - at(drafts), options);
+  totals_[rung].add(1 + cost + at(kRungs[rung]) - at(drafts), options_);
   is_fresh_[rung] = true;
 }
 

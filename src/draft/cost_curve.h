@@ -26,15 +26,16 @@ class TypicalTime {
 class CostCurve {
  public:
   // `slope` is the cost of one draft before any is measured.
-  explicit CostCurve(double slope) : slope_(slope) {}
+  CostCurve(double slope, const ProfitOptions& options) : slope_(slope), options_(options) {}
 
   double at(std::size_t drafts) const;
-  void add(std::size_t drafts, double cost, const ProfitOptions& options);
+  void add(std::size_t drafts, double cost);
   // Forgets the costs that were not measured since the last call, in case they have fallen.
   void forget_stale();
 
  private:
   double slope_;
+  ProfitOptions options_;
   std::array<TypicalTime, kRungs.size()> totals_;  // With the plain step's 1.
   std::array<bool, kRungs.size()> is_fresh_ = {};
 };

@@ -33,6 +33,7 @@ struct Proposal {
   DraftSubject subject;
   std::size_t most = 0;  // At least 1.
   std::vector<Token> tokens;
+  bool catches_up = false;  // The drafter had to read earlier tokens first, which took time.
 };
 
 // Guesses a sequence's next tokens. The target checks them all, so a wrong guess costs only time.

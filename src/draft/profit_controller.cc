@@ -13,6 +13,10 @@ constexpr double kClassRatio = 1.2;
 // A step's time hardly depends on a context that is short beside this.
 constexpr std::size_t kShortContext = 2048;
 constexpr double kFirstSlope = 0.08;
+// In plain steps. A larger one is a stall of the machine.
+constexpr double kLargestLoss = 4;
+// Without savings, one unlucky draft would stop the probes of a model that usually pays.
+constexpr double kLargestSavings = 2 * kLargestLoss;
 constexpr std::size_t kStaleSteps = 128;
 
 int class_of(std::size_t size) {
@@ -23,12 +27,13 @@ int class_of(std::size_t size) {
 
 void ProfitController::begin(std::size_t streams, std::size_t tokens) {
   ++steps_;
-  if (options_.baseline_interval > 0 && steps_ % options_.baseline_interval == 0) {
+  if (options_.baseline_interval > 0 && drafting_steps_ >= options_.baseline_interval) {
+    drafting_steps_ = 0;
     plain_times_.clear();
   }
   streams_ = streams;
   plain_time_ = &plain_times_[{class_of(streams), class_of(kShortContext + tokens)}];
-  const Costs first = {CostCurve(kFirstSlope), CostCurve(kFirstSlope)};
+  const Costs first = {CostCurve(kFirstSlope, options_), CostCurve(kFirstSlope, options_)};
   costs_ = &all_costs_.try_emplace(class_of(streams), first).first->second;
   // Measuring them again may lose time, so it waits for credit.
   if (++costs_->age >= kStaleSteps && credit_ >= 0) {
@@ -48,15 +53,18 @@ ProfitController::Ranking ProfitController::rank(std::span<const Offer> offers, 
   std::vector<std::size_t> depths(offers.size());
   const auto next_chance = [&](std::size_t index) {
     const Offer& offer = offers[index];
-    const bool is_spent = depths[index] == offer.survival.size() ||
-                          (offer.needs_model && depths[index] == most_from_model);
-    return is_spent ? 0 : offer.survival[depths[index]];
+    const std::size_t most =
+        std::min(offer.survival.size(), offer.needs_model ? most_from_model : rows);
+    return depths[index] == most || most < least_depth_ ? 0 : offer.survival[depths[index]];
   };
   auto tokens = static_cast<double>(streams_);
   std::size_t model_depth = 0;
+  std::size_t best = 0;
+  const auto is_too_short = [&] { return depths[best] > 0 && depths[best] < least_depth_; };
   for (std::size_t row = 1; row <= rows; ++row) {
-    const std::size_t best =
-        std::ranges::max(std::views::iota(std::size_t{0}, offers.size()), {}, next_chance);
+    if (!is_too_short()) {
+      best = std::ranges::max(std::views::iota(std::size_t{0}, offers.size()), {}, next_chance);
+    }
     if (next_chance(best) == 0) {
       break;
     }
@@ -65,7 +73,7 @@ ProfitController::Ranking ProfitController::rank(std::span<const Offer> offers, 
     model_depth = std::max(model_depth, offers[best].needs_model ? depths[best] : 0);
     const double time = 1 + costs_->verifying.at(row) + costs_->proposing.at(model_depth);
     ranking.offers.push_back(best);
-    ranking.scores.push_back(tokens / static_cast<double>(streams_) / time);
+    ranking.scores.push_back(is_too_short() ? 0 : tokens / static_cast<double>(streams_) / time);
   }
   return ranking;
 }
@@ -107,19 +115,27 @@ std::size_t ProfitController::steadiest(std::span<const double> scores) const {
 
 void ProfitController::end(const Outcome& outcome) {
   const double plain = plain_time_->value();
-  double gain = -outcome.model_time;
+  // Reading a prompt is the price of a model that pays, and no sign that it does not.
+  double gain = outcome.model_caught_up && !outcome.probes ? 0 : -outcome.model_time;
   if (outcome.drafts == 0) {
     plain_time_->add(outcome.step_time, options_);
   } else if (plain > 0) {
-    costs_->verifying.add(outcome.drafts, outcome.step_time / plain - 1, options_);
+    ++drafting_steps_;
+    costs_->verifying.add(outcome.drafts, outcome.step_time / plain - 1);
+    if (outcome.step_time < plain) {
+      plain_time_->add(outcome.step_time, options_);  // The machine has become faster.
+    }
     const double steps_spared =
         static_cast<double>(outcome.accepted) / static_cast<double>(streams_);
     gain += (1 + steps_spared) * plain - outcome.step_time;
   }
-  if (outcome.model_depth > 0 && !outcome.model_lagged && plain > 0) {
-    costs_->proposing.add(outcome.model_depth, outcome.model_time / plain, options_);
+  if (!outcome.model_caught_up) {
+    gain = std::max(gain, -kLargestLoss * plain);
+    if (outcome.model_depth > 0 && plain > 0) {
+      costs_->proposing.add(outcome.model_depth, outcome.model_time / plain);
+    }
   }
-  credit_ = std::min(0.0, credit_ + gain + kProbeShare * outcome.step_time);
+  credit_ = std::min(kLargestSavings * plain, credit_ + gain + kProbeShare * outcome.step_time);
 }
 
 }  // namespace cairn

@@ -29,10 +29,13 @@ class ProfitController {
     double step_time = 0;
     std::size_t model_depth = 0;  // The most that a draft model was asked for.
     double model_time = 0;
-    bool model_lagged = false;  // That time includes catching up with earlier tokens.
+    bool model_caught_up = false;  // That time includes reading earlier tokens.
+    bool probes = false;           // The model's draft was not to be verified.
   };
 
-  explicit ProfitController(const ProfitOptions& options) : options_(options) {}
+  // It chooses no depth between 0 and `least_depth`.
+  ProfitController(const ProfitOptions& options, std::size_t least_depth)
+      : options_(options), least_depth_(least_depth) {}
 
   // The step decodes `streams` requests that hold `tokens` between them.
   void begin(std::size_t streams, std::size_t tokens);
@@ -63,6 +66,7 @@ class ProfitController {
   std::size_t steadiest(std::span<const double> scores) const;
 
   ProfitOptions options_;
+  std::size_t least_depth_;
   // By the classes of streams and of tokens.
   std::map<std::pair<int, int>, TypicalTime> plain_times_;
   std::map<int, Costs> all_costs_;
@@ -70,7 +74,8 @@ class ProfitController {
   Costs* costs_ = nullptr;
   std::size_t streams_ = 0;
   std::size_t steps_ = 0;
-  double credit_ = 0;  // In seconds, and never above 0.
+  std::size_t drafting_steps_ = 0;  // Since the plain times were last cleared.
+  double credit_ = 0;               // The seconds that probes may still take.
 };
 
 }  // namespace cairn

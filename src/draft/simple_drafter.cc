@@ -55,6 +55,8 @@ class SimpleDrafter final : public Drafter {
     for (Proposal& proposal : proposals) {
       proposal.tokens.clear();
       all.push_back({&proposal, &reading_of(proposal.subject)});
+      // After a whole draft was accepted, that and the target's own token are unread.
+      proposal.catches_up = all.back().unread() > options_.most_tokens + 1;
     }
     // Those that are nearly up to date must not wait behind a long prompt.
     std::ranges::stable_sort(all, {}, &Work::unread);

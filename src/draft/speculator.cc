@@ -41,10 +41,15 @@ Speculator::Speculator(const DraftOptions& options, Backend& target, PagePool& p
     : options_(options),
       clock_(std::move(clock)),
       vocabulary_size_(target.program().vocabulary_size),
-      controller_(options.profit) {
+      controller_(options.profit, options.least_tokens) {
   ensure(options.rows <= kMostDraftTokens, "a step's drafts are within their limit");
   for (const MakeDrafter& make : options.drafters) {
     drafters_.push_back({make(target, pool), Acceptance(options.profit.smoothing)});
+    if (const Drafter& added = *drafters_.back().drafter;
+        added.most_tokens() < options.least_tokens) {
+      spdlog::warn("{} drafts at most {} tokens, so --spec-draft-n-min {} discards all its drafts",
+                   added.name(), added.most_tokens(), options.least_tokens);
+    }
     if (!drafters_.back().drafter->is_free()) {
       ensure(!model_, "one drafter has a model");
       model_ = drafters_.size() - 1;
@@ -82,7 +87,6 @@ std::vector<std::vector<Token>> Speculator::ask(std::size_t source,
     if (const std::size_t most = std::min(depths[index], asked.drafter->most_tokens()); most > 0) {
       proposals.push_back({subject_for(streams[index], source), most, {}});
       owners.push_back(index);
-      streams[index].track->lanes[source].asked_at = steps_;
     }
   }
   std::vector<std::vector<Token>> drafts(streams.size());
@@ -96,6 +100,9 @@ std::vector<std::vector<Token>> Speculator::ask(std::size_t source,
     return drafts;
   }
   for (std::size_t index = 0; index < proposals.size(); ++index) {
+    if (timed_ && proposals[index].catches_up) {
+      timed_->model_caught_up = true;
+    }
     std::vector<Token>& tokens = proposals[index].tokens;
     tokens.resize(std::min(tokens.size(), proposals[index].most));
     // A draft model's vocabulary may be padded further than the target's.
@@ -160,7 +167,7 @@ void Speculator::choose_depths(std::span<const DraftStream> streams, std::size_t
   const std::vector<std::size_t> depths =
       options_.profit.enabled ? controller_.choose(offers, rows) : deepest_within(offers, rows);
   for (std::size_t index = 0; index < streams.size(); ++index) {
-    choices[index].depth = depths[index] >= options_.least_tokens ? depths[index] : 0;
+    choices[index].depth = depths[index];
   }
 }
 
@@ -170,20 +177,15 @@ void Speculator::ask_model(std::span<const DraftStream> streams, std::span<Choic
     depths.push_back(choice.source == model_ ? choice.depth : 0);
   }
   if (timed_ && std::ranges::max(depths) == 0 && controller_.may_probe()) {
+    timed_->probes = true;
     const std::size_t probed = steps_ % streams.size();
     depths[probed] = choices[probed].depth == 0 ? std::min(kProbeDepth, streams[probed].most) : 0;
-  }
-  bool lagged = false;
-  for (std::size_t index = 0; index < streams.size(); ++index) {
-    const std::size_t asked_at = streams[index].track->lanes[*model_].asked_at;
-    lagged = lagged || (depths[index] > 0 && (asked_at == 0 || asked_at + 1 < steps_));
   }
   const double start = now();
   std::vector<std::vector<Token>> drafts = ask(*model_, streams, depths);
   if (timed_) {
     timed_->model_depth = std::ranges::max(depths);
     timed_->model_time = now() - start;
-    timed_->model_lagged = lagged;
   }
   for (std::size_t index = 0; index < streams.size(); ++index) {
     if (!drafts[index].empty()) {

@@ -20,7 +20,6 @@ struct DraftTrack {
     std::unique_ptr<DraftMemory> memory;
     Guess guess;
     std::size_t verified = 0;  // Of the guess's tokens, until its drafter has been told of them.
-    std::size_t asked_at = 0;  // The last step in which it was asked.
   };
 
   std::vector<Lane> lanes;    // One for each drafter.

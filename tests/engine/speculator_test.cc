@@ -18,6 +18,8 @@ struct World {
   double row_cost = 0.2;  // Beyond the free ones.
   std::size_t most = 15;
   std::size_t streams = 1;
+  std::size_t unread_pieces = 0;  // Of a prompt. The drafter reads one in a call, in 200 steps.
+  std::size_t stalls = 0;         // The next steps with drafts that take 50 times as long.
 
   double step_time(std::size_t rows) const {
     return 1 + 0.02 * static_cast<double>(rows - 1) +
@@ -28,12 +30,18 @@ struct World {
 // The truth is always token 0.
 class SimulatedDrafter final : public Drafter {
  public:
-  SimulatedDrafter(const World& world, double& clock) : world_(&world), clock_(&clock) {}
+  SimulatedDrafter(World& world, double& clock) : world_(&world), clock_(&clock) {}
 
   std::string_view name() const override { return "simulated"; }
   std::size_t most_tokens() const override { return world_->most; }
   bool is_free() const override { return world_->draft_cost == 0; }
   void propose(std::span<Proposal> proposals) override {
+    if (world_->unread_pieces > 0) {
+      --world_->unread_pieces;
+      proposals.front().catches_up = true;
+      *clock_ += 200;
+      return;
+    }
     std::bernoulli_distribution is_right(world_->right);
     std::size_t depth = 0;
     for (Proposal& proposal : proposals) {
@@ -46,16 +54,16 @@ class SimulatedDrafter final : public Drafter {
   }
 
  private:
-  const World* world_;
+  World* world_;
   double* clock_;
   std::mt19937 random_{3};
 };
 
 class Simulation {
  public:
-  explicit Simulation(const World& start, bool controlled = true)
+  explicit Simulation(const World& start, const DraftOptions& options = {})
       : world(start),
-        speculator_(options(controlled), backend_, pool_, [this] { return clock_; }),
+        speculator_(with_drafter(options), backend_, pool_, [this] { return clock_; }),
         tokens_(start.streams, {0}),
         tracks_(start.streams) {}
 
@@ -73,11 +81,9 @@ class Simulation {
   World world;
 
  private:
-  DraftOptions options(bool controlled) {
-    DraftOptions options;
+  DraftOptions with_drafter(DraftOptions options) {
     options.drafters = {
         [this](Backend&, PagePool&) { return std::make_unique<SimulatedDrafter>(world, clock_); }};
-    options.profit.enabled = controlled;
     return options;
   }
 
@@ -98,7 +104,11 @@ class Simulation {
       drafts += drafted.size();
       accepted += right;
     }
-    const double time = world.step_time(world.streams + drafts) * noise_(random_);
+    double time = world.step_time(world.streams + drafts) * noise_(random_);
+    if (drafts > 0 && world.stalls > 0) {
+      --world.stalls;
+      time *= 50;
+    }
     clock_ += time;
     speculator_.observe(drafts, accepted, time);
     return world.streams + accepted;
@@ -115,10 +125,16 @@ class Simulation {
   std::vector<DraftTrack> tracks_;
 };
 
+DraftOptions uncontrolled() {
+  DraftOptions options;
+  options.profit.enabled = false;
+  return options;
+}
+
 double best_fixed_speed(World world) {
   double best = 1;
   for (const std::size_t most = std::exchange(world.most, 0); ++world.most <= most;) {
-    best = std::max(best, Simulation(world, false).run(1500));
+    best = std::max(best, Simulation(world, uncontrolled()).run(1500));
   }
   return best;
 }
@@ -138,7 +154,7 @@ TEST(ProfitController, KeepsPlainSpeedWhereDraftsLose) {
         World{.right = 0.1, .draft_cost = 0.15}, World{.right = 0.9, .draft_cost = 1.5},
         World{.right = 0.6, .free_rows = 1, .row_cost = 1},
         World{.right = 0.3, .draft_cost = 0.2, .streams = 16}}) {
-    EXPECT_LT(Simulation(world, false).run(300), 0.9) << world.right;
+    EXPECT_LT(Simulation(world, uncontrolled()).run(300), 0.9) << world.right;
     EXPECT_GT(Simulation(world).run(1000), 0.97) << world.right;
   }
 }
@@ -159,6 +175,26 @@ TEST(ProfitController, DraftsAgainWhenDraftsBecomeCheap) {
   simulation.world = {.right = 0.7};
   simulation.run(1000);
   EXPECT_GT(simulation.run(500), 0.85 * best_fixed_speed(simulation.world));
+}
+
+TEST(ProfitController, TakesNeitherAStallNorReadingAPromptForTheCostOfDrafts) {
+  for (const World& world : {World{.stalls = 1}, World{.draft_cost = 0.1, .unread_pieces = 10}}) {
+    Simulation simulation(world);
+    simulation.run(30);
+    EXPECT_GT(simulation.run(100), 0.8 * best_fixed_speed(simulation.world)) << world.stalls;
+  }
+}
+
+TEST(ProfitController, DraftsDeeperThanItWouldIfShortDraftsAreDiscarded) {
+  DraftOptions options;
+  options.least_tokens = 8;
+  EXPECT_GT(Simulation({.right = 0.8, .row_cost = 0.3}, options).run(500), 1.3);
+}
+
+TEST(ProfitController, DraftsBetweenFrequentBaselines) {
+  DraftOptions options;
+  options.profit.baseline_interval = 3;
+  EXPECT_GT(Simulation({}, options).run(500), 1.3);
 }
 
 }  // namespace

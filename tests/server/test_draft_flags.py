@@ -107,3 +107,16 @@ def test_a_draft_model_is_within_the_budget(serve, generated_model):
     plan = {name: float(mib) for name, mib in parts}
     assert sum(plan.values()) == pytest.approx(100, abs=0.5)
     assert plan["drafts"] == pytest.approx(plan["cache"], rel=0.2)
+
+
+def test_the_default_stays_where_the_context_needs_a_compressed_cache(serve, generated_model):
+    start = ("-c", 65536, "-np", 1, "--memory-budget", 45)
+    server = serve(*start, model=generated_model("tiny-long-hybrid"))
+    assert "so the cache is kvarn" in server.log()
+    assert "drafting with ngram-map-k" in server.log()
+
+
+def test_a_draft_model_without_room_for_the_context_is_reported(serve, generated_model):
+    model = generated_model("tiny-long-hybrid")
+    server = serve("-c", 65536, "--memory-budget", 56, "-md", model, model=model)
+    assert re.search(r"the draft model has memory for about \d+ of 65536 tokens", server.log())
