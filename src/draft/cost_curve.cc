@@ -20,6 +20,11 @@ void TypicalTime::add(double time, const ProfitOptions& options) {
   ++samples_;
 }
 
+bool CostCurve::is_measured() const {
+  return std::ranges::any_of(
+      totals_, [&](const TypicalTime& total) { return total.samples() >= options_.least_samples; });
+}
+
 double CostCurve::at(std::size_t drafts) const {
   const auto wanted = static_cast<double>(drafts);
   double below = 0;

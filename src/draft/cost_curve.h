@@ -28,6 +28,7 @@ class CostCurve {
   // `slope` is the cost of one draft before any is measured.
   CostCurve(double slope, const ProfitOptions& options) : slope_(slope), options_(options) {}
 
+  bool is_measured() const;
   double at(std::size_t drafts) const;
   void add(std::size_t drafts, double cost);
   // Forgets the costs that were not measured since the last call, in case they have fallen.

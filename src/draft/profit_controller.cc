@@ -7,7 +7,8 @@
 namespace cairn {
 namespace {
 
-constexpr double kProbeShare = 0.01;
+// Of the time, for probes, and as much again for measuring drafts that lose.
+constexpr double kTrialShare = 0.0075;
 // Within a class, sizes differ by less than this factor.
 constexpr double kClassRatio = 1.2;
 // A step's time hardly depends on a context that is short beside this.
@@ -15,8 +16,8 @@ constexpr std::size_t kShortContext = 2048;
 constexpr double kFirstSlope = 0.08;
 // In plain steps. A larger one is a stall of the machine.
 constexpr double kLargestLoss = 4;
-// Without savings, one unlucky draft would stop the probes of a model that usually pays.
-constexpr double kLargestSavings = 2 * kLargestLoss;
+// A model may be slow, which a shallow draft shows as well as a deep one.
+constexpr std::size_t kFirstModelDepth = 2;
 constexpr std::size_t kStaleSteps = 128;
 
 int class_of(std::size_t size) {
@@ -36,7 +37,7 @@ void ProfitController::begin(std::size_t streams, std::size_t tokens) {
   const Costs first = {CostCurve(kFirstSlope, options_), CostCurve(kFirstSlope, options_)};
   costs_ = &all_costs_.try_emplace(class_of(streams), first).first->second;
   // Measuring them again may lose time, so it waits for credit.
-  if (++costs_->age >= kStaleSteps && credit_ >= 0) {
+  if (++costs_->age >= kStaleSteps && draft_credit_ >= 0) {
     costs_->age = 0;
     costs_->verifying.forget_stale();
     costs_->proposing.forget_stale();
@@ -44,7 +45,8 @@ void ProfitController::begin(std::size_t streams, std::size_t tokens) {
 }
 
 bool ProfitController::knows_plain_time() const {
-  return steps_ > options_.warmup && plain_time_->samples() >= options_.least_samples;
+  return steps_ > options_.warmup && plain_time_->samples() >= options_.least_samples &&
+         plain_time_->value() > 0;
 }
 
 ProfitController::Ranking ProfitController::rank(std::span<const Offer> offers, std::size_t rows,
@@ -87,6 +89,9 @@ std::vector<std::size_t> ProfitController::choose(std::span<const Offer> offers,
   for (const Offer& offer : offers) {
     deepest = std::max(deepest, offer.needs_model ? offer.survival.size() : 0);
   }
+  if (!costs_->proposing.is_measured()) {
+    deepest = std::min(deepest, std::max(kFirstModelDepth, least_depth_));
+  }
   // A model drafts for all requests at once, so the deepest of them sets its cost.
   Ranking best = rank(offers, rows, deepest);
   for (std::size_t most = 1; most < deepest && offers.size() > 1; ++most) {
@@ -116,10 +121,10 @@ std::size_t ProfitController::steadiest(std::span<const double> scores) const {
 void ProfitController::end(const Outcome& outcome) {
   const double plain = plain_time_->value();
   // Reading a prompt is the price of a model that pays, and no sign that it does not.
-  double gain = outcome.model_caught_up && !outcome.probes ? 0 : -outcome.model_time;
+  double gain = outcome.model_caught_up || outcome.probes ? 0 : -outcome.model_time;
   if (outcome.drafts == 0) {
     plain_time_->add(outcome.step_time, options_);
-  } else if (plain > 0) {
+  } else {
     ++drafting_steps_;
     costs_->verifying.add(outcome.drafts, outcome.step_time / plain - 1);
     if (outcome.step_time < plain) {
@@ -129,13 +134,18 @@ void ProfitController::end(const Outcome& outcome) {
         static_cast<double>(outcome.accepted) / static_cast<double>(streams_);
     gain += (1 + steps_spared) * plain - outcome.step_time;
   }
-  if (!outcome.model_caught_up) {
-    gain = std::max(gain, -kLargestLoss * plain);
-    if (outcome.model_depth > 0 && plain > 0) {
-      costs_->proposing.add(outcome.model_depth, outcome.model_time / plain);
-    }
+  if (outcome.model_depth > 0 && !outcome.model_caught_up) {
+    costs_->proposing.add(outcome.model_depth, outcome.model_time / plain);
   }
-  credit_ = std::min(kLargestSavings * plain, credit_ + gain + kProbeShare * outcome.step_time);
+
+  const double stall = kLargestLoss * plain;
+  const double allowance = kTrialShare * outcome.step_time;
+  draft_credit_ = std::min(stall, draft_credit_ + allowance + std::max(gain, -stall));
+  probe_credit_ = std::min(0.0, probe_credit_ + allowance + std::max(gain, 0.0));
+  if (outcome.probes) {
+    probe_credit_ -=
+        outcome.model_caught_up ? outcome.model_time : std::min(outcome.model_time, stall);
+  }
 }
 
 }  // namespace cairn

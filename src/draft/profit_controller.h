@@ -42,8 +42,8 @@ class ProfitController {
   // A depth for each offer, of at most `rows` in all.
   std::vector<std::size_t> choose(std::span<const Offer> offers, std::size_t rows);
   // Whether a draft model that is not worth verifying may be asked anyway, to see if it has become
-  // better. Probes and lost drafts together get a hundredth of the time.
-  bool may_probe() const { return knows_plain_time() && credit_ >= 0; }
+  // better.
+  bool may_probe() const { return knows_plain_time() && probe_credit_ >= 0; }
   void end(const Outcome& outcome);
 
  private:
@@ -75,7 +75,9 @@ class ProfitController {
   std::size_t streams_ = 0;
   std::size_t steps_ = 0;
   std::size_t drafting_steps_ = 0;  // Since the plain times were last cleared.
-  double credit_ = 0;               // The seconds that probes may still take.
+  // In seconds. They are apart so that one unlucky draft does not stop the probes.
+  double probe_credit_ = 0;
+  double draft_credit_ = 0;
 };
 
 }  // namespace cairn

@@ -173,7 +173,7 @@ TEST(ProfitController, DraftsAgainWhenDraftsBecomeCheap) {
   Simulation simulation({.right = 0.7, .free_rows = 1, .row_cost = 1});
   simulation.run(500);
   simulation.world = {.right = 0.7};
-  simulation.run(1000);
+  simulation.run(3000);
   EXPECT_GT(simulation.run(500), 0.85 * best_fixed_speed(simulation.world));
 }
 
