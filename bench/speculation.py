@@ -2,7 +2,8 @@
 
 There are two greedy tasks: rewriting a source file with a small edit, and free prose. All servers
 stay up, and in each round every case answers once, so the cases alternate. A speed is the median of
-the rounds, and a ratio the median of each round's ratio to the same program without drafts.
+the rounds, and a ratio the median of each round's ratio to an answer without drafts. Cairn gives
+that on the same server, just before or after, since two processes can differ by several percent.
 
 Cases, for --cases:
   default  no --spec-* flag: n-grams under the controller
@@ -82,6 +83,7 @@ class Row:
     tasks: tuple[str, ...] = tuple(PROMPTS)
     fields: dict[str, int] = field(default_factory=dict)
     answers: dict[str, list[Answer]] = field(default_factory=dict)
+    controls: dict[str, list[Answer]] = field(default_factory=dict)  # Without drafts.
 
 
 def ask(url: str, body: dict[str, Any]) -> Answer:
@@ -143,14 +145,18 @@ def measure(rows: list[Row], options: argparse.Namespace) -> None:
                 body = {"messages": [{"role": "user", "content": PROMPTS[task]}]}
                 settings = {"temperature": 0, "max_tokens": limits[task]}
                 for row in (row for row in rows if task in row.tasks):
-                    answer = ask(urls[row.command], body | settings | row.fields)
-                    row.answers.setdefault(task, []).append(answer)
+                    turns = [(row.answers, row.fields)]
+                    if row.program == "Cairn" and row.case != PLAIN:
+                        turns.insert(round_number % 2, (row.controls, {"speculative.n_max": 0}))
+                    for answers, fields in turns:
+                        answer = ask(urls[row.command], body | settings | fields)
+                        answers.setdefault(task, []).append(answer)
                     label = f"round {round_number + 1}, {task}, {row.program}, {row.case}"
-                    print(f"{label}: {answer.speed:.1f}/s", file=sys.stderr)
+                    print(f"{label}: {row.answers[task][-1].speed:.1f}/s", file=sys.stderr)
 
 
 def cells(task: str, row: Row, plain: Row) -> list[str]:
-    pairs = list(zip(row.answers[task], plain.answers[task], strict=True))
+    pairs = list(zip(row.answers[task], row.controls.get(task, plain.answers[task]), strict=True))
     drafted = sum(answer.drafted for answer, _ in pairs)
     accepted = sum(answer.accepted for answer, _ in pairs)
     return [
@@ -158,7 +164,9 @@ def cells(task: str, row: Row, plain: Row) -> list[str]:
         f"{statistics.median(answer.speed for answer, _ in pairs):.1f}",
         f"{statistics.median(answer.speed / base.speed for answer, base in pairs):.2f}",
         f"{accepted} of {drafted} ({accepted / drafted:.0%})" if drafted else "",
-        "same" if all(answer.text == base.text for answer, base in pairs) else "changed",
+        "same"
+        if all(answer.text == plain.answers[task][0].text for answer, _ in pairs)
+        else "changed",
     ]
 
 

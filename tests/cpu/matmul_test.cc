@@ -131,7 +131,7 @@ TEST_P(EachWeightType, GivesATokenTheSameBitsAmongAnyNumberOfOthers) {
     const Product product(kernels, GetParam(), encoded, columns);
     std::vector<float> copy = input;
     const std::vector<float> all = product.multiply(copy);
-    for (const std::size_t tokens : {1U, 2U, 3U, 5U, 7U, 8U, 11U, 13U, 17U}) {
+    for (const std::size_t tokens : {1U, 2U, 3U, 5U, 7U, 8U, 11U, 13U, 17U, 24U, 25U}) {
       copy.assign(input.end() - static_cast<std::ptrdiff_t>(tokens * columns), input.end());
       const std::vector<float> some = product.multiply(copy);
       EXPECT_TRUE(std::equal(some.rbegin(), some.rend(), all.rbegin()))

@@ -27,7 +27,8 @@ namespace cairn::HWY_NAMESPACE {
 
 inline constexpr std::size_t kTilePanels = kTileRows / kLanes;
 inline constexpr std::size_t kPanelsAtOnce = 2;
-inline constexpr std::size_t kManyTokens = 12;
+// From here on, unpacking once costs less than doing so in each pass.
+inline constexpr std::size_t kManyTokens = kLanes > 8 ? 25 : 12;
 // The most tokens whose sums stay in registers. One pass hides its arithmetic behind the reading.
 inline constexpr std::size_t kWidestPass = kLanes > 8 ? 8 : 4;
 inline constexpr std::size_t kPrefetchBytes = 2048;
