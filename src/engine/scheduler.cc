@@ -21,6 +21,39 @@ std::size_t shareable(const Job& job, const Job& other) {
   return common_length(job.tokens().first(most), other.tokens());
 }
 
+// The records that `job`, in `state`, has in common with a running job that is older.
+std::size_t bytes_shared(const CacheLayout& layout, const std::list<Job>& running, const Job& job,
+                         const SequenceState& state) {
+  std::size_t shared = 0;
+  for (auto older = running.begin(); older != running.end() && &*older != &job; ++older) {
+    shared = std::max(shared, state.record_bytes_shared_with(layout, older->state()));
+  }
+  return shared;
+}
+
+// Its tokens beyond those records. Equal tokens in pages of their own take room of their own.
+std::size_t own_tokens(const CacheLayout& layout, const std::list<Job>& running, const Job& job,
+                       const SequenceState& state) {
+  std::size_t page_bytes = 0;
+  for (const PageGroup& group : layout.groups()) {
+    page_bytes += group.window == 0 ? group.record_bytes : 0;
+  }
+  const std::size_t shared = bytes_shared(layout, running, job, state);
+  return job.tokens().size() - (shared > 0 ? shared / page_bytes * kPageTokens : 0);
+}
+
+// Whether the running jobs' own tokens and `more` exceed `most`.
+bool exceeds_tokens(const CacheLayout& layout, const std::list<Job>& running, std::size_t more,
+                    std::size_t most) {
+  if (most == PagePool::kUnlimited) {
+    return false;
+  }
+  for (const Job& job : running) {
+    more += own_tokens(layout, running, job, job.state());
+  }
+  return more > most;
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
@@ -149,7 +182,10 @@ void Scheduler::start_waiting_jobs() {
     }
     const SequenceState none;
     const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
+    const std::size_t tokens = own_tokens(pool_.layout(), running_, job, start);
     if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes ||
+        (!running_.empty() &&
+         exceeds_tokens(pool_.layout(), running_, tokens, options_.running_tokens)) ||
         overfills_a_step_of_branches(job, offer.length()) || overfills_the_device(&job)) {
       return;
     }
@@ -215,25 +251,14 @@ bool Scheduler::overfills_a_step_of_branches(const Job& job, std::size_t offered
   return job.readout() && rows > 0 && rows + job.tokens().size() - offered > options_.step_rows;
 }
 
+// The tokens of `joining` depend on the state that it starts from, so the caller adds those.
 bool Scheduler::overfills_the_device(const Job* joining) const {
-  std::vector<const Job*> jobs;
-  std::size_t tokens = 0;
-  std::size_t streams = 0;
-  const auto count = [&](const Job& job) {
-    jobs.push_back(&job);
-    tokens += job.tokens().size();
-    streams += job.readout() ? 0 : 1;
-  };
-  std::ranges::for_each(running_, count);
-  if (joining != nullptr) {
-    count(*joining);
-  }
-  // Only neighbours are compared, which is how the branches of one prompt arrive.
-  for (std::size_t index = 1; index < jobs.size() && tokens > options_.running_tokens; ++index) {
-    tokens -= shareable(*jobs[index], *jobs[index - 1]);
-  }
-  return jobs.size() > 1 &&
-         (tokens > options_.running_tokens || streams > options_.running_streams);
+  const auto is_stream = [](const Job& job) { return !job.readout(); };
+  auto streams = static_cast<std::size_t>(std::ranges::count_if(running_, is_stream));
+  streams += joining != nullptr && is_stream(*joining) ? 1 : 0;
+  const std::size_t jobs = running_.size() + (joining != nullptr ? 1 : 0);
+  return jobs > 1 && (streams > options_.running_streams ||
+                      exceeds_tokens(pool_.layout(), running_, 0, options_.running_tokens));
 }
 
 void Scheduler::finish_reads() {
@@ -252,11 +277,8 @@ void Scheduler::finish_reads() {
 
 // Beyond what the running jobs that are older than `job` need.
 std::size_t Scheduler::bytes_needed(const Job& job, const SequenceState& state) const {
-  std::size_t shared = 0;
-  for (auto older = running_.begin(); older != running_.end() && &*older != &job; ++older) {
-    shared = std::max(shared, state.record_bytes_shared_with(pool_.layout(), older->state()));
-  }
-  return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows) - shared;
+  return pool_.layout().peak_bytes(job.tokens().size(), options_.step_rows) -
+         bytes_shared(pool_.layout(), running_, job, state);
 }
 
 std::size_t Scheduler::bytes_needed_by_running() const {

@@ -71,13 +71,23 @@ TEST_F(SchedulerTest, ARequestWaitsWhileTheMostStreamsRun) {
   EXPECT_EQ(backend.steps, (std::vector<Rows>{{1, 1}, {1, 1}, {1}, {1}}));
 }
 
-TEST_F(SchedulerTest, ASharedPrefixCountsOnceAgainstTheLimitOnTokens) {
-  start({.running_tokens = 310});
+TEST_F(SchedulerTest, SharedPagesCountOnceAgainstTheLimitOnTokens) {
+  start({.running_tokens = 360});
   const std::string trunk(300, 'a');
   Generation first = submit(trunk + "b", 4);
   Generation second = submit(trunk + "k", 4);
   run_until_idle();
   EXPECT_GT(std::ranges::count(backend.steps, Rows{1, 1}), 0);
+}
+
+TEST_F(SchedulerTest, EqualTokensInPagesOfTheirOwnCountTwice) {
+  start({.running_tokens = 150});
+  const std::string trunk(100, 'a');
+  Generation first = submit(trunk + "b", 4);
+  Generation second = submit(trunk + "k", 4);
+  run_until_idle();
+  EXPECT_EQ(std::ranges::count(backend.steps, Rows{1, 1}), 0);
+  EXPECT_EQ(second.finish().text, "lmno");
 }
 
 TEST_F(SchedulerTest, AFaultFailsOnlyItsOwnRequest) {
