@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
-from running_server import RunningServer
+from running_server import RunningServer, timeout_in
 
 BUILD = Path(__file__).resolve().parent.parent / "build"
 CAIRN = BUILD / "bin" / "cairn"
@@ -39,14 +39,15 @@ def lavapipe():
 def cairn():
     """Runs `cairn ARGUMENTS...` to its end, with `env` added to the environment."""
 
-    def run(*arguments, env=None, input="", timeout=120):
+    def run(*arguments, env=None, input="", timeout=None):
+        environment = clean_environment(env)
         return subprocess.run(
             [CAIRN, *map(str, arguments)],
-            env=clean_environment(env),
+            env=environment,
             input=input,
             capture_output=True,
             text=True,
-            timeout=timeout,
+            timeout=timeout or timeout_in(environment),
         )
 
     return run

@@ -10,8 +10,14 @@ import openai
 import pytest
 
 
+def timeout_in(environment):
+    """Seconds to wait for a program. A software Vulkan driver may compile shaders for minutes."""
+    return 120 if "GGML_DISABLE_VULKAN" in environment else 1200
+
+
 class RunningServer:
     def __init__(self, command, environment, log_path):
+        self.timeout = timeout_in(environment)
         self.log_path = log_path
         with log_path.open("w") as log:
             self.process = subprocess.Popen(
@@ -31,13 +37,13 @@ class RunningServer:
             base_url=f"{self.url}/v1",
             api_key=api_key,
             max_retries=0,
-            http_client=openai.DefaultHttpxClient(trust_env=False, timeout=120),
+            http_client=openai.DefaultHttpxClient(trust_env=False, timeout=self.timeout),
             _strict_response_validation=True,
         )
 
     def send(self, path, body=None, headers=None):
         """Starts a GET, or a POST of bytes or JSON, and returns its connection."""
-        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=120)
+        connection = http.client.HTTPConnection("127.0.0.1", self.port, timeout=self.timeout)
         payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
         connection.request("GET" if body is None else "POST", path, payload, headers or {})
         return connection
