@@ -2,11 +2,10 @@
 
 #include <spdlog/spdlog.h>
 
-#include <algorithm>
 #include <mutex>
 
-#include "base/error.h"
 #include "cli/table.h"
+#include "gpu/device_checks.h"
 #include "gpu/software_driver.h"
 
 namespace cairn {
@@ -36,29 +35,19 @@ std::vector<Device> visible_devices() {
   return devices;
 }
 
-void open_device(const Device& device) {
-  try {
-    ggml_backend_dev_buffer_type(device.handle);
-    ggml_backend_dev_host_buffer_type(device.handle);
-  } catch (const std::exception& error) {
-    fail(ErrorCode::kUnsupported, "{} does not start ({}); choose another --device, or none",
-         device.name, error.what());
-  }
-}
-
 }  // namespace
 
-std::vector<Device> find_devices(const DeviceOptions& options) {
+std::vector<Device> find_devices(const DeviceOptions& options, const Program& program) {
   if (!may_use_devices(options)) {
     return {};
   }
   // ggml opens a device on first use, and lets other threads at it before it is ready.
   static std::mutex opening;
+  static DeviceChecks checks;
   const std::lock_guard lock(opening);
-  std::vector<Device> devices = choose_devices(visible_devices(), options);
+  const std::vector<Device> devices = choose_devices(visible_devices(), options);
   avoid_software_driver_faults(devices);
-  std::ranges::for_each(devices, open_device);
-  return devices;
+  return checks.keep_sound(devices, options, program);
 }
 
 std::string list_devices() {

@@ -7,9 +7,9 @@
 
 namespace cairn {
 
-// The devices that `options` choose, with the memory that is free now. It loads the drivers only
-// if they could offer one. Throws what choose_devices does.
-std::vector<Device> find_devices(const DeviceOptions& options);
+// The sound devices that `options` choose, with the memory that is free now. It loads the drivers
+// only if they could offer one. Throws what choose_devices and DeviceChecks do.
+std::vector<Device> find_devices(const DeviceOptions& options, const Program& program);
 
 // What --list-devices prints.
 std::string list_devices();

@@ -177,9 +177,10 @@ void MemoryBudget::choose_cache(const std::vector<CacheSettings>& choices,
     plan.cache = choice;
     if (fit_step(plan)) {
       spdlog::warn(
-          "-c {} needs --memory-budget {} in f16, so the cache is {} with a tail of {}, the most "
+          "-c {} needs --memory-budget {} {}, so the cache is {} with a tail of {}, the most "
           "accurate that fits",
-          plan.context, mib_as_asked, name_types(choice), choice.tail_tokens);
+          plan.context, mib_as_asked, options_->cache_given ? "with a GPU's tail" : "in f16",
+          name_types(choice), plan.layout(shape).groups().front().effective_tail);
       return;
     }
     trial.cache = choice;

@@ -1,7 +1,10 @@
 #include "gpu/device.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <cstring>
+#include <stdexcept>
 
 #include "base/arithmetic.h"
 
@@ -28,6 +31,16 @@ std::size_t arena_bytes(ggml_context* arena, ggml_backend_buffer_type_t memory) 
   return bytes;
 }
 
+// A device copies from its own pinned memory without waiting for each transfer. ggml pins Vulkan's
+// for the first device only, and would open that one for it, even if it does not start.
+ggml_backend_buffer_type_t transfer_memory(ggml_backend_dev_t handle) {
+  ggml_backend_reg_t backend = ggml_backend_dev_backend_reg(handle);
+  const bool can_pin = std::string_view(ggml_backend_reg_name(backend)) != "Vulkan" ||
+                       ggml_backend_reg_dev_get(backend, 0) == handle;
+  ggml_backend_buffer_type_t pinned = can_pin ? ggml_backend_dev_host_buffer_type(handle) : nullptr;
+  return pinned != nullptr ? pinned : ggml_backend_cpu_buffer_type();
+}
+
 }  // namespace
 
 Device::Device(ggml_backend_dev_t handle, std::size_t most_tensors)
@@ -36,6 +49,15 @@ Device::Device(ggml_backend_dev_t handle, std::size_t most_tensors)
       weights_(make_context(most_tensors)),
       cache_(make_context(most_tensors)),
       staging_bytes_(kUploadBytes) {}
+
+// The queue drains before the memory goes, which throws if the device is lost.
+Device::~Device() {
+  try {
+    ggml_backend_free(queue_.release());
+  } catch (const std::exception& failure) {
+    spdlog::warn("{} did not stop cleanly: {}", ggml_backend_dev_name(handle_), failure.what());
+  }
+}
 
 std::string Device::name() const {
   return fmt::format("{} ({})", ggml_backend_dev_name(handle_),
@@ -49,6 +71,26 @@ bool Device::supports(const ggml_tensor* node) const {
 void Device::fail_for_memory(std::string_view what) const {
   fail(ErrorCode::kOutOfMemory, "{} is out of memory or failed ({}); lower -ngl, -c or -np", name(),
        what);
+}
+
+void Device::check_intact() const {
+  if (!failure_.empty()) {
+    fail(ErrorCode::kIo,
+         "{} failed and cannot go on ({}); restart with a larger --fit-target or a lower -ngl",
+         name(), failure_);
+  }
+}
+
+void Device::on_queue(const std::function<void()>& call) {
+  check_intact();
+  try {
+    call();
+  } catch (const std::exception& failure) {
+    failure_ = fmt::format("the driver says: {}", failure.what());
+    fail(ErrorCode::kOutOfMemory,
+         "{} is out of memory or failed ({}); restart with a larger --fit-target or a lower -ngl",
+         name(), failure_);
+  }
 }
 
 Node Device::declare(ggml_context* arena, ggml_type type, Extents extents) {
@@ -183,12 +225,9 @@ std::byte* Device::stage(std::size_t bytes) {
     wait();
   }
   if (bytes > size || !staging_) {
-    // A device copies from its own pinned memory without waiting for each transfer.
-    ggml_backend_buffer_type_t pinned = ggml_backend_dev_host_buffer_type(handle_);
     expect_staging(bytes);
     staging_.reset();
-    staging_.reset(ggml_backend_buft_alloc_buffer(
-        pinned != nullptr ? pinned : ggml_backend_cpu_buffer_type(), staging_bytes_));
+    staging_.reset(ggml_backend_buft_alloc_buffer(transfer_memory(handle_), staging_bytes_));
     if (!staging_) {
       fail_for_memory("no host memory for transfers");
     }
@@ -198,25 +237,27 @@ std::byte* Device::stage(std::size_t bytes) {
 }
 
 void Device::send(Node to, std::size_t offset, const std::byte* staged, std::size_t bytes) {
-  ggml_backend_tensor_set_async(queue_.get(), to, staged, offset, bytes);
+  on_queue([&] { ggml_backend_tensor_set_async(queue_.get(), to, staged, offset, bytes); });
 }
 
 void Device::receive(Node from, std::size_t offset, std::byte* staged, std::size_t bytes) {
-  ggml_backend_tensor_get_async(queue_.get(), from, staged, offset, bytes);
+  on_queue([&] { ggml_backend_tensor_get_async(queue_.get(), from, staged, offset, bytes); });
 }
 
 void Device::run(const Graph& graph) {
   // Some devices upload on a queue of their own.
   wait();
-  const ggml_status status = ggml_backend_graph_compute_async(queue_.get(), graph.nodes());
-  if (status != GGML_STATUS_SUCCESS) {
-    fail_for_memory(ggml_status_to_string(status));
-  }
+  on_queue([&] {
+    const ggml_status status = ggml_backend_graph_compute_async(queue_.get(), graph.nodes());
+    if (status != GGML_STATUS_SUCCESS) {
+      throw std::runtime_error(ggml_status_to_string(status));
+    }
+  });
   ++runs_;
 }
 
 void Device::wait() {
-  ggml_backend_synchronize(queue_.get());
+  on_queue([&] { ggml_backend_synchronize(queue_.get()); });
   staged_ = 0;
 }
 
@@ -230,7 +271,8 @@ void Device::copy_slot(std::span<const Node> tensors, std::size_t from, std::siz
       ggml_backend_view_init(node);
       return node;
     };
-    ggml_backend_tensor_copy_async(queue_.get(), queue_.get(), view(from), view(to));
+    on_queue(
+        [&] { ggml_backend_tensor_copy_async(queue_.get(), queue_.get(), view(from), view(to)); });
   }
   wait();
 }

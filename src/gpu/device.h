@@ -25,6 +25,9 @@ class Device {
   using Fill = std::function<void(std::byte*)>;
 
   Device(ggml_backend_dev_t handle, std::size_t most_tensors);
+  Device(const Device&) = delete;
+  Device& operator=(const Device&) = delete;
+  ~Device();
 
   std::string name() const;
   bool supports(const ggml_tensor* node) const;
@@ -58,6 +61,8 @@ class Device {
   // Copies one entry along the last axis of each tensor to another.
   void copy_slot(std::span<const Node> tensors, std::size_t from, std::size_t to);
   std::size_t runs() const { return runs_; }
+  // A queue that failed is left half recorded, so from then on this and every use of it throw kIo.
+  void check_intact() const;
 
   // Drivers report failure, nearly always a lack of memory, by exceptions of their own.
   template <class Body>
@@ -79,6 +84,7 @@ class Device {
   };
 
   [[noreturn]] void fail_for_memory(std::string_view what) const;
+  void on_queue(const std::function<void()>& call);
   Node declare(ggml_context* arena, ggml_type type, Extents extents);
   ggml_backend_buffer_ptr allocate_arena(ggml_context* arena, std::string_view what);
   void upload(const Constant& constant);
@@ -95,7 +101,8 @@ class Device {
   ggml_backend_buffer_ptr cache_buffer_;
   ggml_backend_buffer_ptr staging_;
   ggml_gallocr_ptr scratch_;
-  ggml_backend_ptr queue_;  // Last, so that it drains before the memory goes.
+  ggml_backend_ptr queue_;
+  std::string failure_;  // Of the queue.
   std::size_t staged_ = 0;
   std::size_t generation_ = 0;
   std::size_t runs_ = 0;

@@ -146,7 +146,7 @@ void lower_delta_net(const op::DeltaNet& op, Lowering& lowering) {
     mixed = ggml_get_rows(low.context(), mixed, places);
   }
   const auto by_head = [&](Node node) {
-    return graph.reshape(node, {op.head_size, op.value_heads * low.rows()});
+    return graph.reshape(node, {op.head_size, op.value_heads, low.rows()});
   };
   low.set(op.output, low.gated(low.normalize(by_head(mixed), op.norm), by_head(low.get(op.gate)),
                                Activation::kSilu));

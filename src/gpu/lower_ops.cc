@@ -27,8 +27,10 @@ struct Lower {
   void operator()(const op::RmsNorm& op) const {
     const std::size_t size = op.norm.weight.size();
     const std::size_t runs = low.program.widths[op.input.index] / size;
-    low.set(op.output,
-            low.normalize(graph.reshape(low.get(op.input), {size, runs * low.rows()}), op.norm));
+    // Vulkan starts a workgroup for each run, and may allow only 65,535 along an axis.
+    Node input = low.get(op.input);
+    input = runs > 1 ? graph.reshape(input, {size, runs, low.rows()}) : input;
+    low.set(op.output, low.normalize(input, op.norm));
   }
 
   void operator()(const op::Add& op) const {

@@ -138,6 +138,9 @@ void LoweredModel::forget_open_rows(const Step& step) const {
 }
 
 void LoweredModel::check_intact() const {
+  for (const auto& device : devices_) {
+    device->check_intact();
+  }
   if (!broken_by_.empty()) {
     fail(ErrorCode::kIo, "recurrent states were lost when a device failed; restart. The cause: {}",
          broken_by_);

@@ -59,6 +59,25 @@ def test_auto_skips_a_software_device_unless_it_is_named(cairn, generated_model,
     assert "1024 tokens requested" in inspect("-ngl", 2, "-ctk", "kvarn4", "-ctv", "kvarn4")
 
 
+def test_the_devices_tail_gives_way_to_the_hosts_budget(cairn, generated_model, lavapipe):
+    flags = ("-m", generated_model(MODEL), "-c", 8192, "-ctk", "kvarn4", "-ctv", "kvarn4")
+    inspect = ("inspect", *flags, "-ngl", "all", "--memory-budget")
+    needed = re.search(r"raise --memory-budget to (\d+)", cairn(*inspect, 1, env=lavapipe).stderr)
+    result = cairn(*inspect, int(needed[1]) - 2, env=lavapipe)
+    assert result.returncode == 0 and "128 effective" in result.stdout, result.stderr
+
+
+def test_the_devices_tail_leaves_windows_compressed(cairn, generated_model, lavapipe):
+    def tails(*flags):
+        model = ("-m", generated_model("tiny-long-window"), "-c", 4096, "-ngl", "all")
+        result = cairn("inspect", *model, "-ctk", "kvarn4", "-ctv", "kvarn4", *flags, env=lavapipe)
+        return re.findall(r"(full|swa)@l\d+: \d+ tokens requested, (\d+) effective", result.stdout)
+
+    assert tails() == [("full", "1024"), ("swa", "256")]
+    blocks = ("--cache-type-k-swa", "q8_0", "--cache-type-v-swa", "q8_0")
+    assert tails(*blocks) == [("full", "1024"), ("swa", "0")]
+
+
 def test_a_device_serves_from_the_cache_and_the_disk_and_speculates(
     serve, generated_model, lavapipe, tmp_path
 ):

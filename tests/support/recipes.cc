@@ -217,6 +217,11 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-least-hybrid") {
     return tiny_least_hybrid();
   }
+  if (shape == "tiny-long-window") {
+    ModelRecipe recipe = tiny_gemma3();
+    recipe.window = 1024;
+    return recipe;
+  }
   if (shape == "tiny-letter-pairs") {
     ModelRecipe recipe = tiny_least_hybrid();
     recipe.vocabulary_size = kSizeWithLetterPairs;
@@ -235,7 +240,7 @@ ModelRecipe named_recipe(std::string_view shape) {
     return qwen3_30b_a3b_4l();
   }
   fail(ErrorCode::kInvalidArgument,
-       "no shape {}; choose tiny-ARCHITECTURE, tiny-wide-heads, "
+       "no shape {}; choose tiny-ARCHITECTURE, tiny-wide-heads, tiny-long-window, "
        "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b, "
        "qwen3.5-0.8b or qwen3-30b-a3b-4l",
        shape);
