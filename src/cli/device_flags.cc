@@ -113,9 +113,12 @@ void add_fit_flags(Flags& flags, DeviceOptions& options) {
               options.margins = margins;
             });
   flags.add({"-fitc,--fit-ctx",
-             "Without -c, how far the context may shrink to make room for layers (default: 4096)",
+             "Without -c, how far the context may shrink to make room for layers (default: 32768 "
+             "with -ngl auto, else 4096)",
              "LLAMA_ARG_FIT_CTX"},
-            "N", options.least_context, 1, kLongestContext);
+            "N", [&](const std::string& value) {
+              options.least_context = parse_number<std::size_t>(value, 1, kLongestContext);
+            });
 }
 
 }  // namespace

@@ -13,8 +13,12 @@ namespace cairn {
 namespace {
 
 constexpr std::size_t kContextStride = 256;
-// Room for this many sequences comes before context and layers; for more, only after.
-constexpr std::size_t kLeastSequences = 4;
+// A coding agent's first prompt alone can be half of this.
+constexpr std::size_t kLeastContext = 32768;
+// A set number of layers leaves nothing else to give up, and a short context beats no start.
+constexpr std::size_t kLeastContextOfSetLayers = 4096;
+// Room for this many sequences comes before context beyond the least; for more, only after.
+constexpr std::size_t kFirstSequences = 4;
 
 // The last number from `least` to `most` that holds, or `least`, which is never tried. The sizes
 // are not quite monotonic, but any other result was seen to hold.
@@ -47,20 +51,26 @@ class Fit {
 
   Offload run() {
     const GpuLimits& wanted = request_->limits;
-    GpuLimits limits = with_context(wanted, request_->may_shorten_context
-                                                ? std::min(wanted.context, options_->least_context)
-                                                : wanted.context);
-    limits.sequences = std::min(wanted.sequences, kLeastSequences);
+    GpuLimits limits = with_context(wanted, least_context());
+    limits.sequences = 1;
     Offload offload = options_->layers ? place(*options_->layers, options_->cpu_expert_layers)
                                        : most_that_fits(limits);
     if (offload.on_cpu()) {
       return offload;
     }
-    offload = measured(offload, lengthen_context(offload, limits));
-    return measured(offload, add_sequences(offload));
+    limits = add_sequences(offload, limits, std::min(wanted.sequences, kFirstSequences));
+    limits = add_sequences(offload, lengthen_context(offload, limits), wanted.sequences);
+    return measured(offload, add_contexts(offload, limits));
   }
 
  private:
+  std::size_t least_context() const {
+    const std::size_t wanted = request_->limits.context;
+    const std::size_t usual = options_->layers ? kLeastContextOfSetLayers : kLeastContext;
+    return request_->may_shorten_context ? std::min(wanted, options_->least_context.value_or(usual))
+                                         : wanted;
+  }
+
   std::size_t room(const Device& device) const {
     const auto index = static_cast<std::size_t>(
         std::ranges::find(*devices_, device.name, &Device::name) - devices_->begin());
@@ -164,15 +174,17 @@ class Fit {
                         [&](std::size_t strides) { return fits(offload, at(strides)); }));
   }
 
-  GpuLimits add_sequences(const Offload& offload) {
-    GpuLimits limits = offload.limits;
-    limits.sequences =
-        last_that(limits.sequences, request_->limits.sequences, [&](std::size_t sequences) {
-          GpuLimits trial = limits;
-          trial.sequences = sequences;
-          return fits(offload, trial);
-        });
-    // Further contexts take at most half of what is left, since another model may follow.
+  GpuLimits add_sequences(const Offload& offload, GpuLimits limits, std::size_t most) {
+    limits.sequences = last_that(limits.sequences, most, [&](std::size_t sequences) {
+      GpuLimits trial = limits;
+      trial.sequences = sequences;
+      return fits(offload, trial);
+    });
+    return limits;
+  }
+
+  // They take at most half of what is left, since another model may follow.
+  GpuLimits add_contexts(const Offload& offload, GpuLimits limits) {
     const std::size_t contexts = last_that(1, limits.sequences, [&](std::size_t count) {
       GpuLimits twice = limits;
       twice.cache_tokens = (2 * count - 1) * limits.context;

@@ -18,10 +18,10 @@ struct FitRequest {
   std::function<std::size_t(std::size_t context)> host_room;
 };
 
-// Places a program on `devices`, within their free memory less the margins. To fit, it gives up
-// context down to `options.least_context`, then experts, then layers; an op that a device cannot
-// run counts as not fitting. With a set number of layers it gives up only context, may return what
-// does not fit, and throws what `measure` does.
+// Places a program on `devices`, within their free memory less the margins. To fit one sequence, it
+// gives up context down to `options.least_context` or else 32768, then experts, then layers; an op
+// that a device cannot run counts as not fitting. With a set number of layers it gives up only
+// context, by default down to 4096, may return what does not fit, and throws what `measure` does.
 Offload fit_devices(const Program& program, const std::vector<Device>& devices,
                     const DeviceOptions& options, const FitRequest& request);
 

@@ -24,7 +24,8 @@ struct DeviceOptions {
   bool cache_on_cpu = false;
   bool draft_on_cpu = false;
   std::vector<std::size_t> margins = {1024 * kMiB};  // Left free. The last serves further devices.
-  std::size_t least_context = 4096;                  // That a fit may shorten the context to.
+  // That a fit may shorten the context to. Unset: see fit_devices.
+  std::optional<std::size_t> least_context;
 
   // No flag sets these.
   std::size_t outputs = 32;  // The rows of a step whose logits a device has room for, at least.

@@ -9,6 +9,8 @@ namespace {
 constexpr std::array kSides = {Side::kKeys, Side::kValues};
 // Beyond what the sequences need, so that a part can hold several branches of one.
 constexpr std::size_t kBranchSlots = 8;
+// Most of a model's layers may have a window, and then one slot takes up to 100 MiB.
+constexpr std::size_t kWindowBranchSlots = 2;
 
 // One past the last key that a row sees.
 std::size_t end_of_keys(const op::Attention& op, const Row& row) {
@@ -96,7 +98,8 @@ void PageShelf::size_tables(const GpuLimits& limits, bool with_codes) {
   }
   const std::size_t exact = (group_->tail() > 0 ? pages_within(group_->tail()) : 0) +
                             (group_->has_sink ? limits.sequences : 0);
-  rows_ = SlotTable(round_up(open_records + exact + kBranchSlots, kSlotGranule));
+  const std::size_t branches = group_->window > 0 ? kWindowBranchSlots : kBranchSlots;
+  rows_ = SlotTable(round_up(open_records + exact + branches, kSlotGranule));
 }
 
 const PageShelf::Half& PageShelf::half(std::size_t kv_layer, Side side) const {

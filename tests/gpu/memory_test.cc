@@ -69,6 +69,16 @@ TEST(GpuMemory, HoldsOnlyAWindowOfWindowLayers) {
   EXPECT_EQ(bytes_for(model, {}, 1024).cache, bytes_for(model, {}, 65536).cache);
 }
 
+TEST(GpuMemory, GivesWindowLayersFewSlotsForBranches) {
+  ModelRecipe recipe = tiny_recipe("gemma3");
+  recipe.attention_interval = recipe.layers + 1;
+  recipe.window = 1024;
+  const TestModel model(recipe);
+  // Nine for the window, five for the step, two for branches and one for waste.
+  EXPECT_EQ(bytes_for(model, {}, 65536, 512).cache,
+            17 * CacheLayout(model.program.state).record_bytes());
+}
+
 TEST(GpuMemory, LeavesTheHostOnlyItsOwnWeights) {
   const TestModel model(tiny_recipe("qwen3moe"));
   const CacheLayout layout(model.program.state);

@@ -30,6 +30,7 @@ class DeviceFit : public testing::Test {
  protected:
   DeviceFit() {
     options.margins = {0};
+    options.least_context = kLeastContext;
     request.limits.context = kContext;
     request.may_shorten_context = true;
     request.measure = std::bind_front(&DeviceFit::measure, this);
@@ -108,6 +109,24 @@ TEST_F(DeviceFit, GivesUpContextThenExpertsThenLayers) {
   const Place cpu;
   EXPECT_THAT(few.placement.layers, ElementsAre(cpu, cpu, cpu, cpu, cpu, cpu, 0, 0));
   EXPECT_EQ(few.placement.head, 0U);
+}
+
+TEST_F(DeviceFit, ByDefaultAutoKeepsALongContextAndANumberOfLayersGivesItUp) {
+  options.least_context.reset();
+  request.limits.context = 131072;
+  const std::size_t free_bytes = bytes_for(8, 5, 32768);
+  EXPECT_THAT(outcome(fit({free_bytes})), ElementsAre(9, 3, 32768));
+  options.layers = kAllLayers;
+  EXPECT_THAT(outcome(fit({free_bytes})), ElementsAre(9, 0, 4096));
+}
+
+TEST_F(DeviceFit, FourSequencesComeAfterTheLayersButBeforeALongerContext) {
+  request.limits.sequences = 4;
+  const Offload tight = fit({bytes_for(8, 8, kLeastContext)});
+  EXPECT_THAT(outcome(tight), ElementsAre(9, 0, kLeastContext));
+  EXPECT_EQ(tight.limits.sequences, 1U);
+  const GpuLimits roomier = fit({bytes_for(8, 8, 8192)}).limits;
+  EXPECT_THAT((std::array{roomier.sequences, roomier.context}), ElementsAre(4, 8192 - 256));
 }
 
 TEST_F(DeviceFit, AFullDeviceLeavesTheModelOnTheCpuWithAWarning) {
