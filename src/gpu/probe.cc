@@ -16,7 +16,8 @@ namespace cairn::gpu {
 namespace {
 
 constexpr std::size_t kColumns = 512;  // Whole blocks of every type.
-constexpr std::size_t kWeightRows = 64;
+// Odd, since kernels can be right on whole tiles and wrong at an edge, as on lavapipe.
+constexpr std::size_t kWeightRows = 67;
 constexpr std::size_t kManyRows = 64;
 constexpr std::size_t kKeys = 256;
 constexpr std::size_t kMostNodes = 16;
