@@ -168,7 +168,9 @@ void Speculation::take_defaults(const Inputs& inputs) {
       cause = error.what();
     }
     const auto dearest = std::prev(types.end());
-    spdlog::info("{} is off unless --spec-type names it: {}", spec_type_name(*dearest), cause);
+    // Where not even the model fits, the fit's own warning or error says more.
+    spdlog::log(inputs.plain_context > 0 ? spdlog::level::info : spdlog::level::debug,
+                "{} is off unless --spec-type names it: {}", spec_type_name(*dearest), cause);
     types.erase(dearest);
     program_ = load_program(inputs.file, inputs.model.rope);
     drafting_ = {};

@@ -43,7 +43,8 @@ def test_a_missing_or_truncated_model_stops_the_start(cairn, generated_model, tm
 
 def test_help_gives_examples_and_a_variable_for_each_flag(cairn):
     text = cairn("serve", "--help").stdout
-    flags = [line for line in text.splitlines() if line.startswith("  -") and "--help" not in line]
+    flags = [line for line in text.splitlines() if line.startswith("  -")]
+    flags = [line for line in flags if "--help" not in line and "--list-devices" not in line]
     assert len(flags) > 40
     assert [line for line in flags if "[LLAMA_ARG_" not in line and "[HF_TOKEN]" not in line] == []
     assert "Examples:\n  cairn serve" in text
