@@ -2,6 +2,8 @@
 
 ARGS ?=
 DECISION_ARGS ?=
+FUZZ_SECONDS ?= 300
+FUZZ_TARGETS ?=
 PRESET ?= release
 GPU ?= vulkan
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
@@ -52,6 +54,12 @@ bench: build-all .env/check/.installed
 	"$(CHECK_ENV)/bin/python" bench/compare.py $(if $(LLAMA_BENCH),--llama "$(LLAMA_BENCH)") \
 		$(if $(IK_BENCH),--ik "$(IK_BENCH)") $(ARGS)
 	"$(CHECK_ENV)/bin/python" bench/decisions.py $(DECISION_ARGS)
+
+.PHONY: fuzz
+fuzz: $(BUILD_STAMP) .env/check/.installed
+	cmake --preset asan --log-level=WARNING
+	cmake --build --preset asan --target fuzzer
+	"$(CHECK_ENV)/bin/python" tests/fuzz/run_fuzzers.py --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
 gpu-check: configure
 	cmake --build --preset $(PRESET) --target gpu_check_archive

@@ -1,0 +1,9 @@
+#include "fuzz/target.h"
+
+namespace cairn::fuzz {
+
+std::vector<Target> file_targets() {
+  return {};
+}
+
+}  // namespace cairn::fuzz
