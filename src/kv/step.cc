@@ -1,7 +1,6 @@
 #include "kv/step.h"
 
 #include <algorithm>
-#include <atomic>
 #include <cstring>
 #include <utility>
 
@@ -21,7 +20,9 @@ void make_room(std::vector<T>& list, std::size_t size) {
 // Whether it may be written. The last other holder may have been reading it on another thread.
 bool is_unshared(const PageRef& memory) {
   const bool alone = memory.use_count() == 1;
-  std::atomic_thread_fence(std::memory_order_acquire);
+  // Dropping a reference orders this thread after the others that did. A fence would too, but
+  // ThreadSanitizer does not see fences.
+  PageRef(memory).reset();
   return alone;
 }
 
