@@ -50,8 +50,8 @@ std::vector<ShownTurn> with_generic_calls(std::vector<ShownTurn> turns) {
   bool follows_result = false;
   for (ShownTurn& turn : turns) {
     write_calls(turn);
-    const bool is_result = turn.fields.role == Role::kTool;
-    if (!is_result) {
+    const bool holds_result = is_result(turn);
+    if (!holds_result) {
       plain.push_back(std::move(turn));
     } else {
       if (!follows_result) {
@@ -62,7 +62,7 @@ std::vector<ShownTurn> with_generic_calls(std::vector<ShownTurn> turns) {
       results.append(turn.content);
       results.append("\n</tool_response>", true);
     }
-    follows_result = is_result;
+    follows_result = holds_result;
   }
   return plain;
 }

@@ -9,10 +9,6 @@ namespace {
 
 using Turns = std::vector<ShownTurn>;
 
-bool is_result(const ShownTurn& turn) {
-  return turn.fields.role == Role::kTool;
-}
-
 bool is_answer(const ShownTurn& turn) {
   return turn.fields.role == Role::kAssistant;
 }

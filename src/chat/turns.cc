@@ -21,10 +21,6 @@ bool is_instruction(const ShownTurn& turn) {
   return turn.fields.role == Role::kSystem || turn.fields.role == Role::kDeveloper;
 }
 
-bool is_result(const ShownTurn& turn) {
-  return turn.fields.role == Role::kTool;
-}
-
 bool has_calls(const ShownTurn& turn) {
   return !turn.fields.calls.empty();
 }

@@ -24,6 +24,10 @@ struct ShownTurn {
   void append(const MarkedText& text);
 };
 
+inline bool is_result(const ShownTurn& turn) {
+  return turn.fields.role == Role::kTool;
+}
+
 // Drops billing lines and puts notes for a result's attachments. Throws kUnsupported for others.
 MarkedText marked_content(const Message& message, std::int32_t index);
 

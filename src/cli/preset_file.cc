@@ -15,11 +15,11 @@ namespace cairn {
 namespace {
 
 constexpr std::string_view kCommentMarks = ";#";
-constexpr std::string_view kVersion = "1";
+constexpr std::string_view kPresetVersion = "1";
 constexpr std::size_t kLongestQuote = 80;
 
 // Text that was copied from a web page brings no-break spaces.
-std::string_view trimmed(std::string_view text) {
+std::string_view without_blanks(std::string_view text) {
   for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
     for (const std::string_view blank : {" ", "\t", "\u00A0"}) {
       text.remove_prefix(text.starts_with(blank) ? blank.size() : 0);
@@ -30,13 +30,13 @@ std::string_view trimmed(std::string_view text) {
 }
 
 bool is_blank_or_comment(std::string_view text) {
-  text = trimmed(text);
+  text = without_blanks(text);
   return text.empty() || kCommentMarks.find(text.front()) != std::string_view::npos;
 }
 
 PresetSection parse_heading(std::string_view line, const std::string& place) {
   const std::size_t close = line.find(']');
-  const std::string_view name = trimmed(line.substr(1, close - 1));
+  const std::string_view name = without_blanks(line.substr(1, close - 1));
   if (close == std::string_view::npos || name.empty() ||
       !is_blank_or_comment(line.substr(close + 1))) {
     fail(ErrorCode::kInvalidArgument, "{}: expected [NAME], got {:?}", place,
@@ -54,11 +54,11 @@ PresetLine parse_setting(std::string_view line, const std::string& place) {
          line.substr(0, kLongestQuote));
   }
   // It may have been meant as a part of the value.
-  if (mark != std::string_view::npos && trimmed(setting) == setting) {
+  if (mark != std::string_view::npos && without_blanks(setting) == setting) {
     spdlog::warn("{}: '{}' starts a comment, so the value ends before it", place, line[mark]);
   }
-  return {std::string(trimmed(setting.substr(0, equals))),
-          std::string(trimmed(setting.substr(equals + 1))), place};
+  return {std::string(without_blanks(setting.substr(0, equals))),
+          std::string(without_blanks(setting.substr(equals + 1))), place};
 }
 
 void add_section(PresetSection section, std::vector<PresetSection>& sections) {
@@ -72,10 +72,10 @@ void add_section(PresetSection section, std::vector<PresetSection>& sections) {
 
 void add_setting(PresetLine setting, std::vector<PresetSection>& sections) {
   if (lower_case(setting.key) == "version") {
-    if (setting.value != kVersion) {
+    if (setting.value != kPresetVersion) {
       fail(ErrorCode::kInvalidArgument,
            "{}: this release reads presets of version {}, not {:?}; correct it, or upgrade Cairn",
-           setting.place, kVersion, setting.value);
+           setting.place, kPresetVersion, setting.value);
     }
   } else if (sections.empty()) {
     fail(ErrorCode::kInvalidArgument,
@@ -94,7 +94,7 @@ std::vector<PresetSection> read_preset_file(const std::string& path) {
   std::size_t number = 0;
   for (std::string whole_line; std::getline(text, whole_line);) {
     const std::string place = fmt::format("{}, line {}", path, ++number);
-    const std::string_view line = trimmed(whole_line);
+    const std::string_view line = without_blanks(whole_line);
     if (line.starts_with('[')) {
       add_section(parse_heading(line, place), sections);
     } else if (!is_blank_or_comment(line)) {

@@ -20,7 +20,7 @@ std::size_t operand_bytes(InputFormat format, std::size_t width, std::size_t row
              : (divide_up(width, kChunkColumns) * rows + kSpareTokens) * sizeof(InputChunk);
 }
 
-std::size_t index_of(InputFormat format) {
+std::size_t part_of(InputFormat format) {
   return static_cast<std::size_t>(format);
 }
 
@@ -54,10 +54,10 @@ ExpertRunner::Sizes ExpertRunner::sizes(const Program& program, std::size_t rows
     for (const InputFormat format :
          {InputFormat::kFloat, InputFormat::kSmallBlocks, InputFormat::kSuperBlocks}) {
       if (format != InputFormat::kFloat) {
-        need(kRounded + index_of(format), operand_bytes(format, width, rows));
+        need(kRounded + part_of(format), operand_bytes(format, width, rows));
       }
-      need(kInputs + index_of(format), operand_bytes(format, width, visits));
-      need(kHidden + index_of(format), operand_bytes(format, op->hidden_width(), visits));
+      need(kInputs + part_of(format), operand_bytes(format, width, visits));
+      need(kHidden + part_of(format), operand_bytes(format, op->hidden_width(), visits));
     }
     sizes.matmul = kMatmulScratchBytes;
     sizes.products = (rows + kSpareTokens) * kTileRows * sizeof(float);
@@ -93,13 +93,13 @@ void ExpertRunner::reserve(std::size_t rows) {
 }
 
 float* ExpertRunner::floats(Part part, std::size_t width, const Group& group) const {
-  const Buffer& buffer = parts_[part + index_of(InputFormat::kFloat)];
+  const Buffer& buffer = parts_[part + part_of(InputFormat::kFloat)];
   return buffer.as<float>() + group.first * width;
 }
 
 InputChunk* ExpertRunner::chunks(Part part, InputFormat format, std::size_t width,
                                  std::size_t first) const {
-  return parts_[part + index_of(format)].as<InputChunk>() + first * divide_up(width, kChunkColumns);
+  return parts_[part + part_of(format)].as<InputChunk>() + first * divide_up(width, kChunkColumns);
 }
 
 // Leaves each row's visits in kChosen, the highest score first.

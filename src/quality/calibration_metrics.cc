@@ -6,6 +6,8 @@
 #include <random>
 #include <utility>
 
+#include "quality/quantile.h"
+
 namespace cairn {
 namespace {
 
@@ -128,12 +130,6 @@ class Sample {
   std::size_t groups_ = 0;
   std::vector<std::vector<Sums>> empty_families_;
 };
-
-double quantile(const std::vector<double>& sorted, double fraction) {
-  const double place = fraction * static_cast<double>(sorted.size() - 1);
-  const auto below = static_cast<std::size_t>(place);
-  return std::lerp(sorted[below], sorted[below + 1], place - static_cast<double>(below));
-}
 
 Figures bootstrap(std::span<const Outcome> outcomes, std::uint64_t seed) {
   const Sample sample(outcomes);

@@ -14,9 +14,9 @@ using svg::Place;
 using svg::text_at;
 
 constexpr double kSide = 300;
-constexpr double kBottom = 390;
+constexpr double kPlotBottom = 390;
 
-constexpr std::string_view kStyles = R"(
+constexpr std::string_view kReliabilityStyles = R"(
 .before { fill: #d9730d; stroke: #d9730d } .after { fill: #2f81d6; stroke: #2f81d6 }
 circle { fill-opacity: 0.7 }
 )";
@@ -27,7 +27,7 @@ struct Panel {
   std::string_view style;
 
   Place place(double confidence, double accuracy) const {
-    return {left + confidence * kSide, kBottom - accuracy * kSide};
+    return {left + confidence * kSide, kPlotBottom - accuracy * kSide};
   }
 };
 
@@ -40,10 +40,11 @@ std::string draw_axes(const Panel& panel) {
     body += line("grid", on_left, panel.place(1, tick));
     body += line("grid", on_bottom, panel.place(tick, 1));
     body += text_at({on_left.x - 8, on_left.y}, "end", fmt::format("{:g}", tick));
-    body += text_at({on_bottom.x, kBottom + 14}, "middle", fmt::format("{:g}", tick));
+    body += text_at({on_bottom.x, kPlotBottom + 14}, "middle", fmt::format("{:g}", tick));
   }
   return body + line("limit", panel.place(0, 0), panel.place(1, 1)) +
-         text_at({panel.left + kSide / 2, kBottom + 36}, "middle", "Probability of the top option");
+         text_at({panel.left + kSide / 2, kPlotBottom + 36}, "middle",
+                 "Probability of the top option");
 }
 
 std::string draw_panel(const Panel& panel, std::string_view heading, const Assessment& assessment) {
@@ -73,10 +74,10 @@ std::string draw_reliability(std::string_view title, const CalibrationStudy& stu
   const std::string after = fmt::format("After: temperature {:.3g}{}", study.temperature,
                                         study.folds.temperatures.empty() ? "" : ", out of fold");
   return svg::page(
-      title, kStyles,
+      title, kReliabilityStyles,
       draw_panel({80, "before"}, "Before", study.before) +
           draw_panel({435, "after"}, after, study.after) +
-          text_at({kSide / 2 - kBottom, 30}, "middle", "Share of right answers",
+          text_at({kSide / 2 - kPlotBottom, 30}, "middle", "Share of right answers",
                   "transform=\"rotate(-90)\"") +
           text_at({80, 458}, "start",
                   "Each dot is a bin, with its number of rows. Below the dashes, the model is too "

@@ -7,6 +7,8 @@
 #include <cmath>
 #include <string_view>
 
+#include "quality/quantile.h"
+
 namespace cairn {
 namespace {
 
@@ -34,13 +36,6 @@ constexpr auto kQuantiles = std::to_array<Quantile>({
 std::vector<double> sorted(std::vector<double> values) {
   std::ranges::sort(values);
   return values;
-}
-
-double quantile(const std::vector<double>& ascending, double fraction) {
-  const double place = fraction * static_cast<double>(ascending.size() - 1);
-  const auto below = static_cast<std::size_t>(place);
-  return std::lerp(ascending[below], ascending[std::min(below + 1, ascending.size() - 1)],
-                   place - std::floor(place));
 }
 
 Estimate exponential(Estimate logarithm) {

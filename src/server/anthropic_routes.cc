@@ -17,31 +17,31 @@ RouteResponse create_message(const Service& service, const RouteRequest& http) {
   return complete(service, std::move(turn.request), http, stream, wording);
 }
 
-RouteResponse count_tokens(const Service& service, const RouteRequest& http) {
+RouteResponse count_message_tokens(const Service& service, const RouteRequest& http) {
   const DialectChat chat = read_anthropic_request(parse_json_object(http.body));
   return {.body = json_text({{"input_tokens", count_prompt_tokens(service, chat)}})};
 }
 
-RouteResponse apply_template(const Service& service, const RouteRequest& http) {
+RouteResponse apply_message_template(const Service& service, const RouteRequest& http) {
   return show_prompt(service, read_anthropic_request(parse_json_object(http.body)));
 }
 
-constexpr std::array kHandlers = {
+constexpr std::array kMessageHandlers = {
     std::pair{"/v1/messages", &create_message},
-    std::pair{"/v1/messages/count_tokens", &count_tokens},
-    std::pair{"/v1/messages/apply-template", &apply_template},
+    std::pair{"/v1/messages/count_tokens", &count_message_tokens},
+    std::pair{"/v1/messages/apply-template", &apply_message_template},
 };
 
 }  // namespace
 
 void add_anthropic_routes(const Service& service, std::vector<Route>& routes) {
-  for (const auto& [path, handle] : kHandlers) {
+  for (const auto& [path, handle] : kMessageHandlers) {
     routes.push_back({"POST", path, std::bind_front(handle, std::cref(service)), anthropic_error});
   }
 }
 
 void add_anthropic_outlines(std::vector<Route>& routes) {
-  for (const auto& [path, handle] : kHandlers) {
+  for (const auto& [path, handle] : kMessageHandlers) {
     routes.push_back({"POST", path, nullptr, anthropic_error});
   }
 }

@@ -7,6 +7,7 @@
 #include <chrono>
 #include <utility>
 
+#include "server/abandonment.h"
 #include "server/cache_miss.h"
 #include "server/error_response.h"
 #include "server/json_fields.h"
@@ -15,8 +16,6 @@ namespace cairn {
 namespace {
 
 using Clock = std::chrono::steady_clock;
-
-constexpr std::chrono::milliseconds kAbandonmentCheck{50};
 
 // The submitted choices on their way to the client. Destroying it cancels them.
 class Delivery {

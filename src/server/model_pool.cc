@@ -10,6 +10,7 @@
 
 #include "base/arithmetic.h"
 #include "base/error.h"
+#include "server/abandonment.h"
 #include "server/error_response.h"
 
 namespace cairn {
@@ -17,7 +18,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kAbandonmentCheck{50};
 constexpr std::size_t kLongestNameShown = 200;
 constexpr std::size_t kMostNamesShown = 20;
 

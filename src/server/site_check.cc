@@ -11,7 +11,7 @@
 namespace cairn {
 namespace {
 
-constexpr std::size_t kLongestQuote = 200;
+constexpr std::size_t kLongestHeaderQuote = 200;
 // No website can have these names. Containers reach their machine by the last two.
 constexpr std::array<std::string_view, 4> kHarmlessNames = {"0.0.0.0", "::", "host.docker.internal",
                                                             "host.containers.internal"};
@@ -95,12 +95,12 @@ std::optional<Failure> SiteCheck::check(std::string_view host, std::string_view 
   if (!host.empty() && is_loopback(bound_host_) && !is_own_name(name_in(host))) {
     return Failure{403, fmt::format("this server is not called {:?}; use 127.0.0.1, or start it "
                                     "with that name in --allowed-hosts",
-                                    host.substr(0, kLongestQuote))};
+                                    host.substr(0, kLongestHeaderQuote))};
   }
   if (!origin.empty() && !allows_origin(plain_origin(origin), lower_case(host))) {
     return Failure{403, fmt::format("pages from {:?} may not use this server; start it with that "
                                     "origin in --cors-origins",
-                                    origin.substr(0, kLongestQuote))};
+                                    origin.substr(0, kLongestHeaderQuote))};
   }
   return std::nullopt;
 }

@@ -12,6 +12,7 @@
 #include <thread>
 #include <utility>
 
+#include "server/abandonment.h"
 #include "server/error_response.h"
 #include "server/json_fields.h"
 
@@ -20,7 +21,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kAbandonmentCheck{20};
 constexpr std::size_t kLongestName = 255;
 
 double milliseconds_since(Clock::time_point start) {

@@ -8,6 +8,7 @@
 #include <mutex>
 #include <utility>
 
+#include "server/abandonment.h"
 #include "server/error_response.h"
 #include "server/request_fields.h"
 #include "server/systemone_format.h"
@@ -17,7 +18,6 @@ namespace {
 
 using Clock = std::chrono::steady_clock;
 
-constexpr std::chrono::milliseconds kAbandonmentCheck{50};
 // Each branch holds its whole prompt while it waits. This many tokens take 32 MiB.
 constexpr std::size_t kMostQueuedTokens = std::size_t{8} << 20;
 

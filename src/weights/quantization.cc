@@ -29,7 +29,7 @@ constexpr auto kQuantizations = std::to_array<Quantization>({
 enum class Role { kOther, kValues, kAttentionOutput, kFfnDown };
 
 // Which of the matrices with one role get more bits.
-enum class Layers {
+enum class RaisedLayers {
   kAll,
   kAllIfGrouped,  // When four or more query heads share a KV head, which makes values cheap.
   kFirstTwo,
@@ -42,38 +42,38 @@ enum class Layers {
 struct Upgrade {
   std::string_view tag;
   Role role;
-  Layers layers;
+  RaisedLayers layers;
   ggml_type type;
 };
 
 // The first row that matches applies.
 constexpr auto kUpgrades = std::to_array<Upgrade>({
-    {"Q5_K_M", Role::kValues, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
-    {"Q5_K_M", Role::kFfnDown, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
-    {"Q4_K_M", Role::kValues, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
-    {"Q4_K_M", Role::kFfnDown, Layers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
-    {"Q4_K_S", Role::kValues, Layers::kFirstFour, GGML_TYPE_Q5_K},
-    {"Q4_K_S", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
-    {"IQ4_NL", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q5_K},
-    {"IQ4_NL", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
-    {"IQ4_XS", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q5_K},
-    {"IQ4_XS", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q5_K},
-    {"Q3_K_L", Role::kValues, Layers::kAll, GGML_TYPE_Q5_K},
-    {"Q3_K_L", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q5_K},
-    {"Q3_K_L", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q5_K},
-    {"Q3_K_M", Role::kValues, Layers::kFirstTwo, GGML_TYPE_Q5_K},
-    {"Q3_K_M", Role::kValues, Layers::kAll, GGML_TYPE_Q4_K},
-    {"Q3_K_M", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q4_K},
-    {"Q3_K_M", Role::kFfnDown, Layers::kFirstSixteenth, GGML_TYPE_Q5_K},
-    {"Q3_K_M", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q4_K},
-    {"IQ3_M", Role::kValues, Layers::kAll, GGML_TYPE_Q4_K},
-    {"IQ3_M", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q4_K},
-    {"IQ3_M", Role::kFfnDown, Layers::kFirstEighth, GGML_TYPE_Q4_K},
-    {"IQ3_S", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q4_K},
-    {"Q2_K", Role::kValues, Layers::kAllIfGrouped, GGML_TYPE_Q4_K},
-    {"Q2_K", Role::kValues, Layers::kAll, GGML_TYPE_Q3_K},
-    {"Q2_K", Role::kAttentionOutput, Layers::kAll, GGML_TYPE_Q3_K},
-    {"Q2_K", Role::kFfnDown, Layers::kAll, GGML_TYPE_Q3_K},
+    {"Q5_K_M", Role::kValues, RaisedLayers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q5_K_M", Role::kFfnDown, RaisedLayers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_M", Role::kValues, RaisedLayers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_M", Role::kFfnDown, RaisedLayers::kEndsAndEveryThird, GGML_TYPE_Q6_K},
+    {"Q4_K_S", Role::kValues, RaisedLayers::kFirstFour, GGML_TYPE_Q5_K},
+    {"Q4_K_S", Role::kFfnDown, RaisedLayers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"IQ4_NL", Role::kValues, RaisedLayers::kAllIfGrouped, GGML_TYPE_Q5_K},
+    {"IQ4_NL", Role::kFfnDown, RaisedLayers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"IQ4_XS", Role::kValues, RaisedLayers::kAllIfGrouped, GGML_TYPE_Q5_K},
+    {"IQ4_XS", Role::kFfnDown, RaisedLayers::kFirstEighth, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kValues, RaisedLayers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kAttentionOutput, RaisedLayers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_L", Role::kFfnDown, RaisedLayers::kAll, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kValues, RaisedLayers::kFirstTwo, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kValues, RaisedLayers::kAll, GGML_TYPE_Q4_K},
+    {"Q3_K_M", Role::kAttentionOutput, RaisedLayers::kAll, GGML_TYPE_Q4_K},
+    {"Q3_K_M", Role::kFfnDown, RaisedLayers::kFirstSixteenth, GGML_TYPE_Q5_K},
+    {"Q3_K_M", Role::kFfnDown, RaisedLayers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kValues, RaisedLayers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kAttentionOutput, RaisedLayers::kAll, GGML_TYPE_Q4_K},
+    {"IQ3_M", Role::kFfnDown, RaisedLayers::kFirstEighth, GGML_TYPE_Q4_K},
+    {"IQ3_S", Role::kValues, RaisedLayers::kAllIfGrouped, GGML_TYPE_Q4_K},
+    {"Q2_K", Role::kValues, RaisedLayers::kAllIfGrouped, GGML_TYPE_Q4_K},
+    {"Q2_K", Role::kValues, RaisedLayers::kAll, GGML_TYPE_Q3_K},
+    {"Q2_K", Role::kAttentionOutput, RaisedLayers::kAll, GGML_TYPE_Q3_K},
+    {"Q2_K", Role::kFfnDown, RaisedLayers::kAll, GGML_TYPE_Q3_K},
 });
 
 struct Place {
@@ -82,22 +82,22 @@ struct Place {
   std::int64_t group = 1;  // Query heads for each KV head.
 };
 
-bool includes(Layers chosen, const Place& place) {
+bool includes(RaisedLayers chosen, const Place& place) {
   const std::size_t eighth = place.layers / 8;
   switch (chosen) {
-    case Layers::kAll:
+    case RaisedLayers::kAll:
       return true;
-    case Layers::kAllIfGrouped:
+    case RaisedLayers::kAllIfGrouped:
       return place.group >= 4;
-    case Layers::kFirstTwo:
+    case RaisedLayers::kFirstTwo:
       return place.layer < 2;
-    case Layers::kFirstFour:
+    case RaisedLayers::kFirstFour:
       return place.layer < 4;
-    case Layers::kFirstSixteenth:
+    case RaisedLayers::kFirstSixteenth:
       return place.layer < place.layers / 16;
-    case Layers::kFirstEighth:
+    case RaisedLayers::kFirstEighth:
       return place.layer < eighth;
-    case Layers::kEndsAndEveryThird:
+    case RaisedLayers::kEndsAndEveryThird:
       return place.layer < eighth || place.layer >= 7 * place.layers / 8 ||
              (place.layer - eighth) % 3 == 2;
   }
@@ -133,7 +133,7 @@ std::int64_t group_of(const Metadata& metadata) {
   return first(heads) / first(heads + "_kv");
 }
 
-// The matrices with `role`, by layer. Layers that have none do not count.
+// The matrices with `role`, by layer. RaisedLayers that have none do not count.
 std::vector<std::vector<TensorPlan*>> layers_with(Role role, std::span<TensorPlan> tensors) {
   std::vector<std::vector<TensorPlan*>> layers;
   std::string block;

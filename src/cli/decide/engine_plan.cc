@@ -9,7 +9,7 @@ namespace cairn {
 namespace {
 
 constexpr std::size_t kMostAutomaticBranches = 32;
-constexpr std::size_t kMostStepRows = 65536;
+constexpr std::size_t kMostSuffixRows = 65536;
 constexpr std::size_t kMostBatchesInFlight = 8;
 
 std::size_t bytes_in_all(const MemoryBudget& budget, const EngineOptions& plan) {
@@ -37,7 +37,7 @@ void add_branches(EngineOptions& plan, const MemoryBudget& budget, const StateSh
 
 ModelPlan plan_fixed_branches(ModelOptions model, std::size_t branches, const TokenCounts& counts,
                               const ModelFile& file, const Program& program) {
-  const std::size_t rows = std::min(branches * counts.longest_suffix, kMostStepRows);
+  const std::size_t rows = std::min(branches * counts.longest_suffix, kMostSuffixRows);
   model.parallel = branches;
   model.batch = model.micro_batch = std::max(std::min(model.batch, model.micro_batch), rows);
   try {

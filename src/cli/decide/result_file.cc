@@ -21,7 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kVersion = 1;
+constexpr int kResultVersion = 1;
 // How add() starts a line.
 constexpr std::string_view kOpening = R"({"version":1,"row":)";
 
@@ -108,7 +108,7 @@ std::size_t ResultFile::row_of(const std::string& line) const {
   const JsonFields fields(result);
   const Json* run = fields.object("run");
   const std::optional<std::int64_t> version = fields.integer("version", 1);
-  if (version > kVersion) {
+  if (version > kResultVersion) {
     fail(ErrorCode::kUnsupported, "it has version {}, which needs a newer Cairn", *version);
   }
   if (!version || run == nullptr || fields.find("row") == nullptr) {
@@ -135,7 +135,7 @@ void ResultFile::note(std::size_t row, std::size_t bytes) {
 }
 
 void ResultFile::add(std::size_t row, const Json& fields) {
-  Json result = {{"version", kVersion}, {"row", row + 1}};
+  Json result = {{"version", kResultVersion}, {"row", row + 1}};
   result.update(fields);
   result["run"] = to_json(run_);
   const std::string line = json_text(result) + "\n";

@@ -19,9 +19,9 @@ namespace {
 constexpr std::chrono::milliseconds kSignalPatience{100};
 
 // Walks the rows that have no result, state by state, a few batches ahead of the engine.
-class Scorer {
+class RowScorer {
  public:
-  explicit Scorer(const DecideRun& run) : run_(run), group_(run.input.groups().begin()) {}
+  explicit RowScorer(const DecideRun& run) : run_(run), group_(run.input.groups().begin()) {}
 
   ScoringTotals score() {
     StopSignal stop({SIGINT, SIGTERM});
@@ -125,7 +125,7 @@ class Scorer {
 }  // namespace
 
 ScoringTotals score_missing_rows(const DecideRun& run) {
-  return Scorer(run).score();
+  return RowScorer(run).score();
 }
 
 }  // namespace cairn

@@ -12,7 +12,7 @@ namespace cairn {
 namespace {
 
 constexpr std::string_view kMagic = "CAIRNSLT";
-constexpr std::uint64_t kVersion = 1;
+constexpr std::uint64_t kSlotVersion = 1;
 constexpr std::size_t kMostTokens = std::size_t{1} << 24;
 constexpr std::size_t kMostSaltBytes = kMiB;
 
@@ -27,7 +27,7 @@ bool is_inherited(const HeldPage& page, const SequenceState& previous) {
 }
 
 SavedSlot read_tokens(SectionReader& reader, const std::string& name, const SlotFormat& format) {
-  reader.expect_start(kMagic, kVersion);
+  reader.expect_start(kMagic, kSlotVersion);
   const std::string vocabulary = reader.read(kChecksumBytes);
   SavedSlot slot;
   slot.salt = reader.list<std::string>(kMostSaltBytes);
@@ -104,7 +104,7 @@ std::size_t write_slot_file(const Folder& folder, const std::string& name, const
   AtomicFile file = folder.replace(name);
   SectionWriter writer(file);
   writer.write(kMagic);
-  writer.number(kVersion);
+  writer.number(kSlotVersion);
   writer.write(format.vocabulary);
   writer.list(slot.salt);
   writer.list(slot.tokens);

@@ -16,7 +16,7 @@ namespace {
 
 using Piece = GrammarBuilder::Piece;
 
-constexpr std::size_t kDeepestGroups = 2048;
+constexpr std::size_t kDeepestGrammarGroups = 2048;
 constexpr std::size_t kLongestTokenText = 256;
 
 bool is_name_character(char character) {
@@ -117,8 +117,8 @@ class GbnfParser {
       return builder_.token(read_token(), negated);
     }
     if (take("(")) {
-      if (++depth_ > kDeepestGroups) {
-        fail_here(fmt::format("nests brackets more than {} deep", kDeepestGroups));
+      if (++depth_ > kDeepestGrammarGroups) {
+        fail_here(fmt::format("nests brackets more than {} deep", kDeepestGrammarGroups));
       }
       const Piece group = read_alternatives();
       expect(")");

@@ -15,7 +15,7 @@ namespace {
 using Json = Schema::Json;
 
 constexpr std::size_t kMostSchemas = 32768;
-constexpr std::size_t kMostWork = std::size_t{1} << 26;  // In bytes, or members searched.
+constexpr std::size_t kMostSchemaWork = std::size_t{1} << 26;  // In bytes, or members searched.
 constexpr std::size_t kPatternWorkPerByte = 128;
 constexpr std::size_t kFormatWork = 128 * kPatternWorkPerByte;
 constexpr int kDeepestNesting = 128;
@@ -106,7 +106,7 @@ class SchemaReader {
  private:
   void spend(std::size_t work) {
     work_ += work;
-    if (work_ > kMostWork || schemas_.size() > kMostSchemas) {
+    if (work_ > kMostSchemaWork || schemas_.size() > kMostSchemas) {
       fail_schema_too_large();
     }
   }

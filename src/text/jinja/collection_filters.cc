@@ -191,7 +191,7 @@ Value length_filter(const Value& value, const Arguments&) {
   return Value::integer(length_of(value));
 }
 
-constexpr Builtin kFilters[] = {
+constexpr Builtin kCollectionFilters[] = {
     {"length", length_filter},
     {"count", length_filter},
     {"items", items_filter},
@@ -216,7 +216,7 @@ constexpr Builtin kFilters[] = {
 }  // namespace
 
 std::span<const Builtin> collection_filters() {
-  return kFilters;
+  return kCollectionFilters;
 }
 
 }  // namespace cairn::jinja

@@ -27,7 +27,7 @@ JsonValue setting(const ConfigReader& reader, std::string_view name) {
   return reader.root["dflash_config"][name].or_else(reader.root[name]);
 }
 
-void read_windows(ConfigReader& reader) {
+void read_draft_windows(ConfigReader& reader) {
   std::vector<bool> has_window = reader.layers_of_type("sliding_attention");
   if (has_window.empty()) {
     has_window.assign(reader.model.layers, reader.text["use_sliding_window"].boolean(false));
@@ -72,7 +72,7 @@ BlockDrafter read_backbone(ConfigReader& reader, bool samples_from_anchor) {
   model.is_drafter = true;
   reader.read_sizes({.head_size = 128});
   reader.read_rope({});
-  read_windows(reader);
+  read_draft_windows(reader);
   read_scales(reader);
   reader.record("block_size", size_at(setting(reader, "block_size"), 16));
   model.metadata.set_boolean(reader.key("sample_from_anchor"),
