@@ -12,6 +12,7 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 # and results would then depend on which kernel variant ran.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror)
 
+include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
@@ -19,6 +20,7 @@ include(cmake/targets.cmake)
 foreach(folder base weights kv program models cpu gpu prefix text quality draft engine chat server cli)
   add_subdirectory(src/${folder})
 endforeach()
+cairn_fuzz_coverage(weights models prefix text quality chat server cli)
 
 enable_testing()
 add_subdirectory(tests)

@@ -14,6 +14,8 @@ CHECK_ENV := $(CURDIR)/.env/check
 BUILD_STAMP := .env/build/.installed$(if $(filter cuda,$(GPU)),-cuda)
 $(if $(filter vulkan cuda,$(GPU)),,$(error GPU is vulkan or cuda, not '$(GPU)'))
 export PATH := $(BUILD_ENV)/bin:$(PATH)
+export ASAN_SYMBOLIZER_PATH := $(CHECK_ENV)/bin/llvm-symbolizer-22
+export TSAN_SYMBOLIZER_PATH := $(ASAN_SYMBOLIZER_PATH)
 
 sources = $(shell find src tests bench -type f \( $(1) \))
 CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')

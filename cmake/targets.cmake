@@ -18,3 +18,8 @@ function(cairn_tests name)
   set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
   add_test(NAME ${name} COMMAND ${name}_test --gtest_brief=1)
 endfunction()
+
+# cairn_compile_alone(sources...): keeps these out of the sanitizer builds' batches.
+function(cairn_compile_alone)
+  set_source_files_properties(${ARGN} PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
+endfunction()

@@ -8,8 +8,10 @@ from pathlib import Path
 import pytest
 from running_server import RunningServer, timeout_in
 
+pytest_plugins = ["sanitizer_reports"]
+
 BUILD = Path(__file__).resolve().parent.parent / "build"
-CAIRN = BUILD / "bin" / "cairn"
+CAIRN = BUILD / os.environ.get("CAIRN_SANITIZER", "") / "bin" / "cairn"
 TRAINED_REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 # Tests compare bits and bound memory, so no program that they start may find a GPU.

@@ -7,6 +7,7 @@ channels:
 dependencies:
   - python=3.12
   - pytest=9.0.3
+  - pytest-xdist=3.8.0
   - openai=2.29.0
   - scipy=1.18.1
   - jsonschema=4.26.0
@@ -14,7 +15,10 @@ dependencies:
   - transformers=5.17.0
   - pytorch-cpu=2.13.0
   - clang-tools=22.1.0
-  - clang-22=22.1.0 # The built-in headers that clang-tidy needs.
+  - clang-22=22.1.0 # For the sanitizer builds, and the built-in headers that clang-tidy needs.
+  - compiler-rt22=22.1.0
+  - lld=22.1.0
+  - llvm-tools-22=22.1.0 # Puts names to a sanitizer's addresses.
   - ruff=0.15.9
   - mypy=1.20.0
   - mesa-lavapipe=26.2.3 # A Vulkan driver that needs no GPU.

@@ -82,6 +82,7 @@ def test_the_most_used_flags_take_effect(serve, generated_model, tmp_path, spell
     ("flags", "locks"),
     [(["--mlock"], True), (["--load-mode", "mmap+mlock"], True), (["--load-mode", "dio"], False)],
 )
+@pytest.mark.unsanitized
 def test_memory_is_locked_on_request_or_the_log_says_why_not(serve, flags, locks):
     server = serve(*flags)
     status = Path(f"/proc/{server.process.pid}/status").read_text()

@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from sanitizer_reports import SANITIZER
 
 CLIENTS = 32
 MIB = 1 << 20
@@ -44,9 +45,10 @@ def test_32_clients_get_their_own_answers_within_a_small_budget(serve, generated
     plan = planned_mib(tight)
     assert sum(plan.values()) == pytest.approx(budget_mib, abs=0.5)
     assert plan["cache"] + plan["scratch"] > budget_mib / 2
-    assert 0.8 * budget_mib < peak_bytes(tight) / MIB < 1.1 * budget_mib
+    assert SANITIZER or 0.8 * budget_mib < peak_bytes(tight) / MIB < 1.1 * budget_mib
 
 
+@pytest.mark.unsanitized
 def test_long_texts_are_tokenised_one_at_a_time(serve):
     """Tokenising takes about 90 bytes a byte, and a request that waits holds a few copies."""
     server = serve("-c", 256)

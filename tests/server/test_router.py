@@ -276,6 +276,7 @@ def test_states_on_disk_survive_a_swap(route, folder, generated_model, tmp_path)
     assert again == first
 
 
+@pytest.mark.unsanitized
 def test_all_models_together_stay_within_the_memory_budget(serve, generated_model, tmp_path):
     budget_mib = 120
     path = generated_model("tiny-large-state")
