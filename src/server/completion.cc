@@ -58,10 +58,9 @@ class Delivery {
     Answer answer;
   };
 
-  // Only a client that is still there reads it, and then the server is stopping.
   [[noreturn]] static void abandon() {
     spdlog::info("cancelled a request");
-    throw Refusal(503, "the server is stopping; send the request again once it is back");
+    refuse_abandoned();
   }
 
   bool have_all_ended() const { return std::ranges::count(has_ended_, false) == 0; }

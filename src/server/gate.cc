@@ -157,8 +157,6 @@ RouteResponse Gate::word(std::string_view path, const Failure& failure) const {
   }
   if (failure.status == 401) {
     response.headers.emplace("WWW-Authenticate", "Bearer");
-  } else if (failure.status == 503) {
-    response.headers.emplace("Retry-After", "1");
   }
   return response;
 }

@@ -11,7 +11,6 @@
 #include <cerrno>
 #include <future>
 #include <list>
-#include <system_error>
 #include <thread>
 #include <utility>
 
@@ -45,8 +44,11 @@ class ThreadPerConnection final : public httplib::TaskQueue {
       return false;
     }
     try {
-      connections_.push_back(std::async(std::launch::async, std::move(serve)));
-    } catch (const std::system_error&) {
+      // The node comes first: a future that is dropped waits for its whole connection.
+      std::list<std::future<void>> added(1);
+      added.front() = std::async(std::launch::async, std::move(serve));
+      connections_.splice(connections_.end(), added);
+    } catch (const std::exception&) {
       return false;
     }
     return true;
@@ -160,6 +162,9 @@ void stamp(const httplib::Request& request, httplib::Response& response) {
   NamedValues& headers = exchange->admission.headers;
   // OpenAI's SDK reads the first, and Anthropic's the second.
   headers["X-Request-Id"] = headers["Request-Id"] = exchange->id;
+  if (response.status == 503) {
+    headers["Retry-After"] = "1";
+  }
   for (const auto& [name, value] : headers) {
     response.headers.erase(name);
     response.set_header(name, value);

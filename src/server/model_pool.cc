@@ -193,8 +193,7 @@ std::shared_ptr<ModelPool::Tenant> ModelPool::tenant_of(const std::string& name)
 
 void ModelPool::pause(Lock& lock, const IsAbandoned& is_abandoned) {
   if (is_abandoned()) {
-    // Only a client that is still there reads it.
-    throw Refusal(503, "the server is stopping; send the request again once it is back");
+    refuse_abandoned();
   }
   changed_.wait_for(lock, kAbandonmentCheck);
 }
@@ -204,8 +203,12 @@ std::shared_ptr<ModelPool::Tenant> ModelPool::start(const ModelEntry& entry) {
     return thread.wait_for(std::chrono::seconds(0)) == std::future_status::ready;
   });
   auto tenant = std::make_shared<Tenant>(entry);
-  threads_.push_back(std::async(std::launch::async, &ModelPool::live, this, tenant));
-  tenants_.push_back(tenant);
+  // Nothing may throw once the thread runs, so the lists' nodes come first.
+  std::list<std::shared_ptr<Tenant>> added = {tenant};
+  std::list<std::future<void>> thread(1);
+  thread.front() = std::async(std::launch::async, &ModelPool::live, this, tenant);
+  threads_.splice(threads_.end(), thread);
+  tenants_.splice(tenants_.end(), added);
   note_failure(entry.name, std::nullopt);
   return tenant;
 }
@@ -265,6 +268,16 @@ void ModelPool::live(const std::shared_ptr<Tenant>& tenant) {
 // Returns false if nobody wants the model any more.
 bool ModelPool::await_room(Lock& lock, Tenant& tenant, std::size_t least_bytes) {
   queue_.push_back(&tenant);
+  const auto leave_queue = [this](const Tenant* leaving) {
+    if (queue_.front() == leaving) {
+      for (const auto& other : tenants_) {
+        other->is_yielding = false;
+      }
+    }
+    queue_.remove(leaving);
+    changed_.notify_all();
+  };
+  const std::unique_ptr<const Tenant, decltype(leave_queue)> place(&tenant, leave_queue);
   changed_.wait(lock, [&] {
     if (tenant.leases == 0 && !tenant.is_ordered) {
       stop(tenant);
@@ -274,13 +287,6 @@ bool ModelPool::await_room(Lock& lock, Tenant& tenant, std::size_t least_bytes) 
     }
     return tenant.is_stopping() || tenant.bytes;
   });
-  if (queue_.front() == &tenant) {
-    for (const auto& other : tenants_) {
-      other->is_yielding = false;
-    }
-  }
-  queue_.remove(&tenant);
-  changed_.notify_all();
   return tenant.bytes.has_value();
 }
 

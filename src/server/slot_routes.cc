@@ -27,10 +27,6 @@ double milliseconds_since(Clock::time_point start) {
   return std::chrono::duration<double, std::milli>(Clock::now() - start).count();
 }
 
-RouteResponse abandoned() {
-  return error_response(503, "the server is stopping; send the request again once it is back");
-}
-
 std::size_t slot_of(const RouteRequest& http, std::size_t count) {
   std::size_t slot = 0;
   const char* end = std::to_address(http.argument.end());
@@ -61,24 +57,20 @@ std::string file_name_of(const RouteRequest& http, const Folder& folder) {
   return name;
 }
 
-// Returns false if the client leaves first.
-bool await_idle(Engine& engine, std::size_t slot, const RouteRequest& http) {
+void await_idle(Engine& engine, std::size_t slot, const RouteRequest& http) {
   while (engine.slots()[slot].busy) {
     if (http.is_abandoned()) {
-      return false;
+      refuse_abandoned();
     }
     std::this_thread::sleep_for(kAbandonmentCheck);
   }
-  return true;
 }
 
 RouteResponse save(Engine& engine, std::size_t slot, const SlotFiles& files,
                    const RouteRequest& http) {
   const Folder folder = Folder::existing(files.folder);
   const std::string name = file_name_of(http, folder);
-  if (!await_idle(engine, slot, http)) {
-    return abandoned();
-  }
+  await_idle(engine, slot, http);
   const Clock::time_point start = Clock::now();
   const SavedSlot saved = engine.save_slot(slot);
   const std::size_t bytes = write_slot_file(folder, name, saved, files.format);
@@ -116,9 +108,7 @@ RouteResponse restore(Engine& engine, std::size_t slot, const SlotFiles& files,
   if (!folder.facts(name)) {
     fail(ErrorCode::kInvalidArgument, "there is no slot file {:?}; save it first", name);
   }
-  if (!await_idle(engine, slot, http)) {
-    return abandoned();
-  }
+  await_idle(engine, slot, http);
   const Clock::time_point start = Clock::now();
   LoadedSlot loaded =
       read_slot_file(folder, name, files.format, std::bind_front(&Engine::allocate_state, &engine));
@@ -133,7 +123,7 @@ RouteResponse restore(Engine& engine, std::size_t slot, const SlotFiles& files,
     std::optional<Answer> answer;
     while (!answer) {
       if (http.is_abandoned()) {
-        return abandoned();
+        refuse_abandoned();
       }
       answer = generation.take(Await::kEnd, kAbandonmentCheck);
     }
@@ -148,9 +138,7 @@ RouteResponse restore(Engine& engine, std::size_t slot, const SlotFiles& files,
 }
 
 RouteResponse erase(Engine& engine, std::size_t slot, const RouteRequest& http) {
-  if (!await_idle(engine, slot, http)) {
-    return abandoned();
-  }
+  await_idle(engine, slot, http);
   return {.body = json_text({{"id_slot", slot}, {"n_erased", engine.erase_slot(slot)}})};
 }
 

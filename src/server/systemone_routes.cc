@@ -8,7 +8,7 @@
 #include <mutex>
 #include <utility>
 
-#include "server/abandonment.h"
+#include "server/decision_turns.h"
 #include "server/error_response.h"
 #include "server/request_fields.h"
 #include "server/systemone_format.h"
@@ -93,14 +93,8 @@ class SystemOne {
 
     const std::vector<EncodedQuestion> questions = encoder().encode(
         state, asked.questions(), {service_->engine.options().context, kMostQueuedTokens});
-    PendingDecisions pending(service_->engine, questions, options);
-    while (!pending.wait(kAbandonmentCheck)) {
-      if (http.is_abandoned()) {
-        spdlog::info("cancelled a request");
-        throw Refusal(503, "the server is stopping; send the request again once it is back");
-      }
-    }
-    const std::vector<Decision> decisions = pending.finish();
+    const std::vector<Decision> decisions =
+        decide_in_turns(service_->engine, questions, options, http.is_abandoned);
 
     const std::size_t input = distinct_tokens(questions);
     const std::size_t computed = computed_tokens(decisions);

@@ -243,6 +243,7 @@ def test_unloading_ends_a_stream_after_the_stop_timeout(route):
     server.ok("/models/unload", {"model": "a"})
     last_event = response.read().decode().split("data: ")[-1]
     assert json.loads(last_event)["error"]["code"] == 503
+    assert "unloaded the model" in last_event
     wait_until(lambda: loaded(server) == set())
 
 
