@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <filesystem>
 #include <list>
-#include <map>
 #include <optional>
 #include <string>
 
@@ -11,6 +10,7 @@
 #include "cli/calibration_report.h"
 #include "cli/calibration_rows.h"
 #include "cli/commands.h"
+#include "cli/output_files.h"
 #include "quality/reliability_chart.h"
 
 namespace cairn {
@@ -50,31 +50,13 @@ void check_combination(const CalibrateOptions& options) {
   }
 }
 
-// Inputs are safe even from --overwrite.
 void check_outputs(const CalibrateOptions& options) {
-  std::map<fs::path, std::string_view> flag_of;
-  const auto real_path = [](const std::string& path) {
-    std::error_code unresolved;  // As for a pipe.
-    const fs::path real = fs::weakly_canonical(fs::absolute(path), unresolved);
-    return unresolved ? fs::path(path) : real;
-  };
-  for (const auto& [flag, path] : {std::pair{"--gold", options.gold},
-                                   {"--predictions", options.predictions},
-                                   {"--apply-to", options.apply_to}}) {
-    if (!path.empty()) {
-      flag_of[real_path(path)] = flag;
-    }
-  }
   for (const auto& [flag, path] : {std::pair{"-o", options.output},
                                    {"--report", options.report},
                                    {"--chart", options.chart},
                                    {"--calibrated-out", options.calibrated}}) {
     if (path.empty()) {
       continue;
-    }
-    if (const auto [other, is_new] = flag_of.try_emplace(real_path(path), flag); !is_new) {
-      fail(ErrorCode::kInvalidArgument, "{} and {} both name {}; give each its own file",
-           other->second, flag, path);
     }
     const fs::file_status status = fs::symlink_status(path);
     if (!fs::path(path).has_filename() || (fs::exists(status) && !fs::is_regular_file(status))) {
@@ -187,11 +169,11 @@ void run_calibrate(Arguments arguments) {
             options.apply_to);
   flags.add({"-s,--seed", "For the folds and the intervals (default: 1)"}, "N", options.seed);
   flags.group("Output");
-  flags.add({"-o,--output", "The calibration, for --calibration in decide and serve"}, "FILE",
+  flags.add({"-o,--output", "The calibration, for --calibration in decide and serve"}, kOutputFile,
             options.output);
-  flags.add({"--report", "The figures, as JSON"}, "FILE", options.report);
-  flags.add({"--chart", "A reliability diagram, as SVG"}, "FILE", options.chart);
-  flags.add({"--calibrated-out", "The results again, with calibrated probabilities"}, "FILE",
+  flags.add({"--report", "The figures, as JSON"}, kOutputFile, options.report);
+  flags.add({"--chart", "A reliability diagram, as SVG"}, kOutputFile, options.chart);
+  flags.add({"--calibrated-out", "The results again, with calibrated probabilities"}, kOutputFile,
             options.calibrated);
   flags.add_switch({"--overwrite", "Replace outputs that exist"}, options.overwrite);
   if (flags.parse(arguments)) {

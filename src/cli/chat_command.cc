@@ -19,6 +19,7 @@
 #include "cli/text_file.h"
 #include "server/cache_miss.h"
 #include "server/reasoning_fields.h"
+#include "text/printable.h"
 #include "text/utf8.h"
 
 namespace cairn {
@@ -90,7 +91,8 @@ class TerminalChat {
     while (!part.stop && !interrupt.take()) {
       part = generation.take(Await::kNextPart, std::chrono::milliseconds(50)).value_or(Answer());
       text += part.text;
-      fmt::print("{}", part.text);
+      // A file or a pipe gets the answer as the model wrote it.
+      fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? printable_prose(part.text) : part.text);
       std::fflush(stdout);
     }
     fmt::print("\n");
@@ -152,7 +154,8 @@ void converse(TerminalChat& conversation) {
         throw;
       }
       const bool is_full = error.code() == ErrorCode::kContextOverflow;
-      fmt::print(stderr, "error: {}{}\n", error.what(), is_full ? " /clear starts over." : "");
+      fmt::print(stderr, "error: {}{}\n", printable_error(error.what()),
+                 is_full ? " /clear starts over." : "");
     }
   }
 }

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "cli/output_files.h"
 
 namespace cairn {
 namespace {
@@ -317,6 +318,17 @@ Settings Flags::apply(std::vector<Settings> layers) const {
     });
     refuse_conflicts(layer);
     chosen.insert(chosen.begin(), layer.begin(), layer.end());
+  }
+  for (const Setting& output : chosen) {
+    if (entry_of(output.flag).value_name != kOutputFile) {
+      continue;
+    }
+    for (const Setting& other : chosen) {
+      if (find(other.flag) != find(output.flag) && is_path_value(entry_of(other.flag).value_name)) {
+        refuse_same_file(other, output);
+      }
+    }
+    refuse_model_as_output(output.value);
   }
   for (const Setting& setting : chosen) {
     set(setting);

@@ -12,12 +12,13 @@
 #include "cli/model_plan.h"
 #include "cli/table.h"
 #include "engine/cache_fit.h"
+#include "text/printable.h"
 
 namespace cairn {
 namespace {
 
 void print_architecture(const ModelFile& file, const Program& program) {
-  fmt::print("File          {}\n", file.path().string());
+  fmt::print("File          {}\n", printable(file.path().string()));
   fmt::print("Name          {:?}\n", file.metadata().text("general.name", ""));
   fmt::print("Architecture  {}\n", program.architecture);
   const CacheLayout layout(program.state);

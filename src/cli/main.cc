@@ -12,6 +12,7 @@
 #include "cli/commands.h"
 #include "cli/device_list.h"
 #include "server/request_id.h"
+#include "text/printable.h"
 
 namespace cairn {
 namespace {
@@ -91,7 +92,7 @@ int main(int argc, char** argv) {
   } catch (const std::bad_alloc&) {
     std::fputs("error: out of memory; close other programs or use a smaller model\n", stderr);
   } catch (const std::exception& error) {
-    std::fprintf(stderr, "error: %s\n", error.what());
+    std::fprintf(stderr, "error: %s\n", cairn::printable_error(error.what()).c_str());
   }
   return 1;
 }

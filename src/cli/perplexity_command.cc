@@ -9,6 +9,7 @@
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/load_backend.h"
+#include "cli/output_files.h"
 #include "cli/text_file.h"
 #include "cli/time_left.h"
 #include "engine/vocabulary_check.h"
@@ -162,6 +163,9 @@ void run_perplexity(Arguments arguments) {
   }
   if (!options.compare && options.text_path.empty()) {
     fail(ErrorCode::kInvalidArgument, "there is no text to score; name a file with -f");
+  }
+  if (!options.compare) {
+    refuse_same_file({"-f", options.text_path}, {"--kl-divergence-base", options.base_path});
   }
   measure(std::move(options));
 }

@@ -8,6 +8,8 @@
 #include <cstdio>
 #include <utility>
 
+#include "text/printable.h"
+
 namespace cairn {
 namespace {
 
@@ -83,7 +85,7 @@ bool ProgressBar::is_due(std::string_view task, std::size_t done, std::size_t to
 void ProgressBar::draw(std::string_view amount) {
   const std::string figures = fmt::format("{:3}% of {}", static_cast<int>(fraction_ * 100), amount);
   if (!on_terminal_) {
-    show(fmt::format("{}: {}\n", task_, figures));
+    show(fmt::format("{}: {}\n", printable(task_), figures));
     return;
   }
   const std::string filled(static_cast<std::size_t>(fraction_ * kBarWidth), '#');
@@ -91,7 +93,7 @@ void ProgressBar::draw(std::string_view amount) {
   // A line that wraps cannot be redrawn.
   const std::size_t width = terminal_columns() - 1;
   const std::string line =
-      std::string(shortened(task_, width - std::min(width, tail.size()))) + tail;
+      std::string(shortened(printable(task_), width - std::min(width, tail.size()))) + tail;
   show(fmt::format("\r{}\x1b[K", shortened(line, width)));
   line_open_ = true;
   if (fraction_ >= 1) {
@@ -101,7 +103,7 @@ void ProgressBar::draw(std::string_view amount) {
 
 void ProgressBar::notice(std::string_view message) {
   end_line();
-  show(fmt::format("note: {}\n", message));
+  show(fmt::format("note: {}\n", printable(message)));
 }
 
 void ProgressBar::end_line() {

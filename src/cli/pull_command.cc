@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include <filesystem>
 #include <string>
 #include <system_error>
@@ -5,6 +7,7 @@
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
+#include "text/printable.h"
 
 namespace cairn {
 
@@ -32,7 +35,9 @@ void run_pull(Arguments arguments) {
   } else if (name != "default") {
     source.repo = name;
   }
-  fmt::print("{}\n", resolve_model(source).string());
+  // A script needs the path as it is.
+  const std::string path = resolve_model(source).string();
+  fmt::print("{}\n", isatty(STDOUT_FILENO) != 0 ? printable(path) : path);
 }
 
 }  // namespace cairn

@@ -59,13 +59,6 @@ std::string cell(Count count) {
   return count ? std::to_string(*count) : "unknown";
 }
 
-// A server's words must not break the table or steer the terminal.
-std::string cell(std::string text) {
-  std::ranges::replace_if(
-      text, [](unsigned char c) { return c < ' ' || c > '~' || c == '|'; }, '?');
-  return text;
-}
-
 template <class Number>
 std::string json_value(std::optional<Number> number) {
   return number ? fmt::format("{}", *number) : "null";
@@ -86,7 +79,7 @@ std::string replay_table(std::span<const ReplayedRequest> requests) {
     if (usage.error.empty()) {
       rows.push_back({line, cell(usage.prompt_tokens), cell(usage.reused_tokens),
                       cell(request.reusable_tokens), fmt::format("{:.3f}", request.seconds),
-                      cell(usage.miss_reason)});
+                      usage.miss_reason});
     } else {
       rows.push_back({line, "", "", "", "", "failed"});
     }

@@ -11,11 +11,13 @@
 #include "cli/foreign_flags.h"
 #include "cli/http_flags.h"
 #include "cli/model_catalogue.h"
+#include "cli/output_files.h"
 #include "cli/served_model.h"
 #include "cli/stop_signal.h"
 #include "server/http_server.h"
 #include "server/router.h"
 #include "server/trace_recorder.h"
+#include "text/printable.h"
 
 namespace cairn {
 namespace {
@@ -31,7 +33,7 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
   add_http_flags(flags, options.http);
   flags.add({"--record-trace", "Append each generating request to a file, for 'cairn replay'",
              "LLAMA_ARG_RECORD_TRACE"},
-            "FILE", [&](const std::string& path) { options.trace_path = path; });
+            kOutputFile, [&](const std::string& path) { options.trace_path = path; });
   add_foreign_server_flags(flags);
 }
 
@@ -46,7 +48,7 @@ Try:
 
 or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
 )",
-             name, url, needs_key ? " -H 'Authorization: Bearer KEY'" : "", model_field);
+             printable(name), url, needs_key ? " -H 'Authorization: Bearer KEY'" : "", model_field);
   if (!has_disk_tier) {
     fmt::print("To reuse prompts after a restart, add --cache-disk 20G. It stores them on disk.\n");
   }

@@ -13,6 +13,7 @@
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/load_backend.h"
+#include "cli/output_files.h"
 #include "cli/progress_bar.h"
 #include "cli/text_file.h"
 #include "cli/time_left.h"
@@ -22,6 +23,7 @@
 #include "quality/sample_text.h"
 #include "quality/scorer.h"
 #include "quality/widths.h"
+#include "text/printable.h"
 
 namespace cairn {
 namespace {
@@ -34,6 +36,7 @@ struct TuneOptions {
   ModelOptions model;
   std::string text_path;
   std::string plan_path;
+  std::optional<CacheSettings> given_cache;  // Perhaps from the plan that is the default output.
   double limit = 0.01;
   std::size_t most_runs = 24;
   std::size_t chunks = 3;
@@ -87,6 +90,17 @@ void check_outputs(const fs::path& plan, const fs::path& chart) {
   check_replaceable(plan, "cache plan", [&] { return !read_cache_plan(plan).layers.empty(); });
   check_replaceable(chart, "chart from tune",
                     [&] { return is_ladder_chart(read_text_file(chart)); });
+}
+
+// No flag names the chart or the default plan, so Flags cannot check them.
+void refuse_inputs_as_outputs(const TuneOptions& options, const fs::path& chart) {
+  refuse_same_file({"-f", options.text_path}, {"the chart", chart.string()});
+  refuse_same_file({"-f", options.text_path}, {"the plan", options.plan_path});
+  if (options.given_cache && fs::exists(options.plan_path) && !fs::is_empty(options.plan_path) &&
+      read_cache_plan(options.plan_path) == *options.given_cache) {
+    fail(ErrorCode::kInvalidArgument,
+         "{} is the plan that this run was given; name another file with -o", options.plan_path);
+  }
 }
 
 std::string shell_word(const std::string& text) {
@@ -226,6 +240,7 @@ void tune(TuneOptions options) {
   }
   const fs::path chart_path = fs::path(options.plan_path).replace_extension(".svg");
   check_outputs(options.plan_path, chart_path);
+  refuse_inputs_as_outputs(options, chart_path);
   AtomicFile chart(chart_path);
 
   LoadedBackend loaded = load_backend(options.model, file, program);
@@ -247,7 +262,8 @@ void tune(TuneOptions options) {
   chart.write(std::as_bytes(std::span(svg)));
   chart.commit();
   fmt::print("The chart is {}. To use the plan:\n\n  cairn serve -m {} --kv-plan {}\n",
-             chart_path.string(), shell_word(model_path), shell_word(options.plan_path));
+             printable(chart_path.string()), printable(shell_word(model_path)),
+             printable(shell_word(options.plan_path)));
 }
 
 }  // namespace
@@ -269,10 +285,13 @@ void run_tune(Arguments arguments) {
             1, 10000);
   flags.add({"-o,--output",
              "The plan's file (default: MODEL.kv-plan.json); the chart goes beside it, as .svg"},
-            "FILE", options.plan_path);
+            kOutputFile, options.plan_path);
   add_model_flags(flags, options.model);
   if (!flags.parse(arguments)) {
     return;
+  }
+  if (options.model.cache_given && options.plan_path.empty()) {
+    options.given_cache = options.model.cache;
   }
   const std::vector<LayerTypes> exact(1);
   const bool had_window_types = std::exchange(options.model.cache.window_types, {}).has_value();

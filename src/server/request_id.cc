@@ -8,6 +8,8 @@
 #include <random>
 #include <utility>
 
+#include "text/printable.h"
+
 namespace cairn {
 namespace {
 
@@ -25,6 +27,18 @@ class LabelFormatter final : public spdlog::custom_flag_formatter {
 
   std::unique_ptr<custom_flag_formatter> clone() const override {
     return std::make_unique<LabelFormatter>();
+  }
+};
+
+// Messages quote clients, models and file names, so none may end its line or steer a terminal.
+class MessageFormatter final : public spdlog::custom_flag_formatter {
+ public:
+  void format(const spdlog::details::log_msg& message, const std::tm& /*time*/,
+              spdlog::memory_buf_t& line) override {
+    line.append(printable({message.payload.data(), message.payload.size()}));
+  }
+  std::unique_ptr<custom_flag_formatter> clone() const override {
+    return std::make_unique<MessageFormatter>();
   }
 };
 
@@ -46,7 +60,7 @@ std::string choose_request_id(std::string_view offered) {
 
 void set_log_pattern(const std::string& pattern) {
   auto formatter = std::make_unique<spdlog::pattern_formatter>();
-  formatter->add_flag<LabelFormatter>('*').set_pattern(pattern);
+  formatter->add_flag<LabelFormatter>('*').add_flag<MessageFormatter>('v').set_pattern(pattern);
   spdlog::set_formatter(std::move(formatter));
 }
 

@@ -149,7 +149,7 @@ def test_an_existing_output_is_replaced_only_when_asked(decide):
     assert decide.output.read_text() == "precious" * 10000
     assert decide.run(jsonl(ROWS[:1]), "--overwrite").returncode == 0
     assert len(read_results(decide.output)) == 1
-    assert "which this run reads" in decide.error(jsonl(ROWS), "--overwrite", "-o", decide.input)
+    assert "both name" in decide.error(jsonl(ROWS), "--overwrite", "-o", decide.input)
     assert decide.input.read_text() == jsonl(ROWS)
 
 

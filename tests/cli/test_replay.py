@@ -164,7 +164,7 @@ def test_each_dialects_counts_are_read(replay, mock, reply):
 def test_a_miss_reason_stays_text_in_the_table(replay, mock):
     mock.reply = lambda body: (200, usage(1, 0) | {"timings": {"cache_reason": "a|b\n\x1b"}})
     assert column(replay(lines(chat("a"))), "miss_reason") == ["a|b\n\x1b"]
-    assert " a?b?? |" in replay(lines(chat("a")), output="md").stdout
+    assert r" a\x7cb\n\x1b |" in replay(lines(chat("a")), output="md").stdout
 
 
 def test_requests_are_capped_renamed_and_asked_for_usage(replay, mock):

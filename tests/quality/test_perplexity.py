@@ -196,10 +196,13 @@ def test_weights_for_fewer_tokens_than_the_vocabulary_are_refused(
     assert "383 entries but its weights have 382" in result.stderr
 
 
-def test_another_kind_of_file_is_never_replaced(refusal, text_file):
+def test_another_kind_of_file_is_never_replaced(refusal, text_file, tmp_path):
     before = text_file.read_bytes()
-    assert "is not a base file" in refusal("-f", text_file, "--save-all-logits", text_file)
-    assert text_file.read_bytes() == before
+    notes = tmp_path / "notes.txt"
+    notes.write_text("my notes")
+    assert "is not a base file" in refusal("-f", text_file, "--save-all-logits", notes)
+    assert "both name" in refusal("-f", text_file, "--save-all-logits", text_file)
+    assert (notes.read_text(), text_file.read_bytes()) == ("my notes", before)
 
 
 def test_a_disk_that_fills_leaves_the_old_base_file(model, text_file, tmp_path):

@@ -7,6 +7,7 @@
 
 #include "base/ascii.h"
 #include "cli/decision_flags.h"
+#include "cli/output_files.h"
 #include "cli/text_file.h"
 
 namespace cairn {
@@ -44,7 +45,7 @@ void add_file_flags(Flags& flags, DecideOptions& options) {
             input.state_column);
   flags.add({"--id-column", "The CSV's column of ids (default: id, or else numbers)"}, "NAME",
             input.id_column);
-  flags.add({"-o,--output", "The JSONL file of results"}, "FILE", options.output);
+  flags.add({"-o,--output", "The JSONL file of results"}, kOutputFile, options.output);
   flags.add_switch({"--resume", "Finish the run that wrote the output, or start it"},
                    choose(ExistingOutput::kResume));
   flags.add_switch({"--overwrite", "Replace an existing output"},
@@ -97,17 +98,9 @@ void check_files(const DecideOptions& options) {
   if (options.input.path.empty() || (options.output.empty() && !options.check_only)) {
     fail(ErrorCode::kInvalidArgument, "give --input and --output; see 'cairn decide --help'");
   }
-  if (options.check_only) {
-    return;
+  if (!options.check_only) {
+    check_output_path(options.output, options.existing);
   }
-  for (const std::string& path :
-       {options.input.path, options.input.questions_path, options.model.source.path}) {
-    if (std::error_code absent; std::filesystem::equivalent(path, options.output, absent)) {
-      fail(ErrorCode::kInvalidArgument, "--output is {}, which this run reads; name another file",
-           path);
-    }
-  }
-  check_output_path(options.output, options.existing);
 }
 
 }  // namespace

@@ -1,6 +1,9 @@
 #include "prefix/disk/slot_file.h"
 
+#include <unistd.h>
+
 #include <algorithm>
+#include <cerrno>
 #include <utility>
 #include <vector>
 
@@ -93,6 +96,24 @@ void read_states(SectionReader& reader, const SlotFormat& format, const Allocate
   }
 }
 
+// Clients choose the name, and the folder may also hold the model or the API keys. llama-server's
+// slot files may go, and so may a file that a crash left empty or zeroed.
+void refuse_to_replace_other_file(const Folder& folder, const std::string& name) {
+  if (!folder.facts(name)) {
+    return;
+  }
+  constexpr std::string_view kLlamaMagic = "qsgg";
+  std::string start(kMagic.size(), '\0');
+  if (pread(folder.open_to_read(name).number(), start.data(), start.size(), 0) < 0) {
+    fail_to("read", folder.path() / name, errno);
+  }
+  start.resize(start.find_last_not_of('\0') + 1);  // npos + 1 is 0.
+  if (!kMagic.starts_with(start) && !start.starts_with(kLlamaMagic)) {
+    fail(ErrorCode::kInvalidArgument, "{:?} exists and is not a slot file; choose another name",
+         name);
+  }
+}
+
 }  // namespace
 
 std::size_t write_slot_file(const Folder& folder, const std::string& name, const SavedSlot& slot,
@@ -101,6 +122,7 @@ std::size_t write_slot_file(const Folder& folder, const std::string& name, const
     fail(ErrorCode::kInvalidArgument, "a slot file holds at most {} tokens and {} bytes of salt",
          kMostTokens, kMostSaltBytes);
   }
+  refuse_to_replace_other_file(folder, name);
   AtomicFile file = folder.replace(name);
   SectionWriter writer(file);
   writer.write(kMagic);
