@@ -20,6 +20,8 @@ using Json = nlohmann::ordered_json;
 constexpr std::size_t kMostKeys = 16384;
 constexpr std::size_t kMostComparisons = kMostKeys * (kMostKeys - 1) / 2;
 constexpr std::size_t kBytesPerComparison = 64;
+// Each takes some 50 bytes however short its text, and a message far more.
+constexpr std::size_t kMostValues = std::size_t{1} << 21;
 // It may name every token, and is only ever read in order.
 constexpr std::string_view kUnboundedField = "logit_bias";
 
@@ -104,6 +106,10 @@ class Builder final : public Json::json_sax_t {
   }
 
   bool add(Json value) {
+    if (++values_ > kMostValues) {
+      fail(ErrorCode::kInvalidArgument, "{} has more than {} values; send less", what_,
+           kMostValues);
+    }
     if (open_.empty()) {
       result_ = std::move(value);
     } else if (Container& parent = open_.back(); parent.is_object) {
@@ -119,6 +125,7 @@ class Builder final : public Json::json_sax_t {
   std::vector<Container> open_;
   std::string field_;  // The outermost object's latest key.
   std::size_t comparisons_ = 0;
+  std::size_t values_ = 0;
   Json result_;
 };
 

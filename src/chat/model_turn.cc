@@ -1,6 +1,7 @@
 #include "chat/model_turn.h"
 
 #include <algorithm>
+#include <map>
 #include <string>
 #include <utility>
 
@@ -16,12 +17,16 @@ bool is_answer(const ShownTurn& turn) {
 // Templates name a result after the call with its id, and fail if there is none. They show no ids,
 // so positions can stand in for those that are missing or repeated.
 void tie_results(std::vector<ToolCall>& calls, std::span<ShownTurn> results) {
+  std::map<std::string, std::size_t> first_with_id;
+  for (std::size_t call = 0; call < calls.size(); ++call) {
+    first_with_id.emplace(calls[call].id, call);
+  }
   for (std::size_t place = 0; place < results.size(); ++place) {
     std::string& id = results[place].fields.call_id;
     std::size_t call = std::min(place, calls.size() - 1);
-    if (const auto named = std::ranges::find(calls, id, &ToolCall::id);
-        calls[call].id != id && named != calls.end()) {
-      call = static_cast<std::size_t>(named - calls.begin());
+    if (const auto named = first_with_id.find(id);
+        calls[call].id != id && named != first_with_id.end()) {
+      call = named->second;
     }
     id = std::to_string(call);
   }

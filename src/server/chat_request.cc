@@ -3,6 +3,7 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <set>
 
 #include "chat/message_json.h"
 #include "server/nested_fields.h"
@@ -35,16 +36,15 @@ ToolChoice read_tool_choice(const Json& value) {
 void read_allowed_tools(const JsonFields& allowed, Conversation& conversation) {
   conversation.tool_choice = read_tool_choice(required_word(allowed, "mode", {"auto", "required"}));
   allowed.required("tools");
-  std::vector<std::string> names;
+  std::set<std::string> names;
   read_each_object(allowed, "tools", [&](const JsonFields& tool, const Json&) {
     tool.required("function");
     read_object(tool, "function", [&](const JsonFields& function, const Json&) {
-      names.push_back(required_name(function, "name"));
+      names.insert(required_name(function, "name"));
     });
   });
-  std::erase_if(conversation.tools, [&](const ToolDefinition& tool) {
-    return std::ranges::count(names, tool.name) == 0;
-  });
+  std::erase_if(conversation.tools,
+                [&](const ToolDefinition& tool) { return !names.contains(tool.name); });
 }
 
 }  // namespace

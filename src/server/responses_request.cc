@@ -1,6 +1,7 @@
 #include "server/responses_request.h"
 
 #include <algorithm>
+#include <set>
 #include <utility>
 
 #include "base/error.h"
@@ -172,15 +173,13 @@ ToolChoice::Kind choice_kind(const JsonFields& fields, std::string_view name) {
 }
 
 void keep_allowed_tools(const JsonFields& choice, std::vector<ToolDefinition>& tools) {
-  std::vector<std::string> allowed;
+  std::set<std::string> allowed;
   read_each_object(choice, "tools", [&](const JsonFields& tool, const Json& object) {
     if (is_client_tool(object)) {
-      allowed.push_back(ClientTool::named_by(tool).flat_name());
+      allowed.insert(ClientTool::named_by(tool).flat_name());
     }
   });
-  std::erase_if(tools, [&](const ToolDefinition& tool) {
-    return std::ranges::count(allowed, tool.name) == 0;
-  });
+  std::erase_if(tools, [&](const ToolDefinition& tool) { return !allowed.contains(tool.name); });
 }
 
 void read_tool_choice(const JsonFields& fields, Conversation& conversation) {

@@ -4,6 +4,7 @@
 #include <utf8proc.h>
 
 #include <algorithm>
+#include <cctype>
 #include <mutex>
 #include <utility>
 
@@ -19,8 +20,10 @@ namespace {
 // overflows the stack on a long one. Longer runs of one kind of character are cut.
 constexpr std::size_t kLongestRun = 4096;
 
-// libllama takes about 90 bytes for each byte of a text, so longer texts take turns.
+// libllama takes about 90 bytes for each byte of a text, so longer texts take turns, and go to it
+// a stretch at a time.
 constexpr std::size_t kLongestConcurrentText = 4096;
+constexpr std::size_t kLongestStretch = std::size_t{1} << 20;
 
 enum class CharacterKind { kLetter, kNumber, kSpace, kOther };
 
@@ -61,12 +64,22 @@ std::size_t length_before_cut(std::string_view text) {
   return length;
 }
 
+// Where it can, a stretch ends between a word and a space, which no token spans.
+std::size_t length_of_stretch(std::string_view text) {
+  if (text.size() <= kLongestStretch) {
+    return text.size();
+  }
+  for (std::size_t end = kLongestStretch; end > kLongestStretch / 2; --end) {
+    if (text[end] == ' ' && std::isalnum(static_cast<unsigned char>(text[end - 1])) != 0) {
+      return end;
+    }
+  }
+  return kLongestStretch - unfinished_utf8(text.substr(0, kLongestStretch));
+}
+
 void tokenize(const llama_vocab* vocabulary, std::string_view text, std::vector<Token>& tokens) {
   // SentencePiece spells a space in three bytes, and may put one first.
   const std::size_t room = 3 * (text.size() + 1);
-  if (!std::in_range<std::int32_t>(room)) {
-    fail(ErrorCode::kInvalidArgument, "a text of {} bytes is too long; split it", text.size());
-  }
   const auto buffer = std::make_unique_for_overwrite<Token[]>(room);
   std::int32_t count = -1;
   try {
@@ -200,16 +213,28 @@ Tokenizer::Match Tokenizer::control_token_at(std::string_view text) const {
 
 void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens) const {
   static std::mutex long_texts;
-  std::unique_lock turn(long_texts, std::defer_lock);
-  if (bytes.size() > kLongestConcurrentText) {
-    turn.lock();
-  }
   const std::string text = repair_utf8(bytes);
   const bool uses_regex = llama_vocab_type(vocabulary_) == LLAMA_VOCAB_TYPE_BPE;
+  const auto puts_space_first = [&] {
+    std::vector<Token> word;
+    tokenize(vocabulary_, "a", word);
+    return !word.empty() && piece(word.front()).starts_with(' ');
+  };
   for (std::string_view rest = text; !rest.empty();) {
-    const std::size_t length = uses_regex ? length_before_cut(rest) : rest.size();
-    tokenize(vocabulary_, rest.substr(0, length), tokens);
-    rest.remove_prefix(length);
+    std::string_view stretch = rest.substr(0, length_of_stretch(rest));
+    rest.remove_prefix(stretch.size());
+    std::unique_lock turn(long_texts, std::defer_lock);
+    if (stretch.size() > kLongestConcurrentText) {
+      turn.lock();
+    }
+    while (!stretch.empty()) {
+      const std::size_t length = uses_regex ? length_before_cut(stretch) : stretch.size();
+      tokenize(vocabulary_, stretch.substr(0, length), tokens);
+      stretch.remove_prefix(length);
+    }
+    if (rest.size() > 1 && rest.front() == ' ' && puts_space_first()) {
+      rest.remove_prefix(1);
+    }
   }
 }
 

@@ -63,5 +63,34 @@ TEST(AnswerText, GivesTheSameTextHoweverTheBytesAreCut) {
   }
 }
 
+TEST(AnswerText, HoldsExactlyWhatBeginsAStopStringAmongOverlappingOnes) {
+  std::mt19937 random(2);
+  const auto letters = [&](std::size_t count) {
+    std::string text;
+    while (text.size() < count) {
+      text += random() % 4 == 0 ? 'b' : 'a';
+    }
+    return text;
+  };
+  for (int round = 0; round < 2000; ++round) {
+    const std::vector<std::string> stops = {letters(4 + random() % 9), letters(4 + random() % 9)};
+    AnswerText text(stops);
+    std::string written;
+    std::string released;
+    while (!text.found_stop() && written.size() < 60) {
+      const std::string piece = letters(1 + random() % 3);
+      written += piece;
+      released += text.append(piece);
+      std::size_t safe = std::min(written.find(stops[0]), written.find(stops[1]));
+      ASSERT_EQ(text.found_stop().has_value(), safe != std::string::npos);
+      for (std::size_t at = 0; safe == std::string::npos; ++at) {
+        const std::string tail = written.substr(at);
+        safe = stops[0].starts_with(tail) || stops[1].starts_with(tail) ? at : safe;
+      }
+      ASSERT_EQ(released, written.substr(0, safe));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace cairn

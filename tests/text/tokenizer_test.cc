@@ -111,6 +111,21 @@ TEST(Tokenizer, SurvivesVeryLongWords) {
   }
 }
 
+TEST(Tokenizer, ReadsATextOfSeveralStretchesAsLibllamaReadsItWhole) {
+  std::string text;
+  while (text.size() < 1'100'000) {
+    text += "hi  the world.\n ";
+  }
+  for (const Metadata& metadata : {bpe_vocabulary(), sentencepiece_vocabulary()}) {
+    const Tokenizer tokenizer(metadata);
+    std::vector<Token> expected(3 * text.size());
+    expected.resize(llama_tokenize(tokenizer.vocabulary(), text.data(),
+                                   static_cast<int>(text.size()), expected.data(),
+                                   static_cast<int>(expected.size()), false, false));
+    EXPECT_TRUE(tokenizer.encode(MarkedText::from_request(text)) == expected);
+  }
+}
+
 TEST(Tokenizer, HidesControlTokensAndRefusesUnknownIds) {
   const Tokenizer tokenizer(bpe_vocabulary());
   EXPECT_EQ(tokenizer.piece(kTurnStart), "<|im_start|>");

@@ -5,10 +5,12 @@
 
 #include <algorithm>
 #include <array>
+#include <set>
 
 #include "base/error.h"
 #include "chat/chat_json.h"
 #include "chat/output/argument_types.h"
+#include "text/grammar/grammar.h"
 #include "text/grammar/json_schema.h"
 
 namespace cairn {
@@ -107,6 +109,13 @@ class GrammarWriter {
 
   // One tool's odd schema must not fail every request that lists the tool.
   void add_value(const std::string& rule, const std::string& pointer, const Json& fallback) {
+    // Each schema has limits of its own, but a request may have any number of schemas.
+    if (grammar_.rules.size() > kLongestGrammar) {
+      fail(ErrorCode::kInvalidArgument,
+           "the tools' schemas need more than {} MiB of grammar; send fewer tools, or name one in "
+           "'tool_choice'",
+           kLongestGrammar >> 20);
+    }
     try {
       for (const std::string& keyword :
            append_schema_rules(grammar_.rules, rule, schema_, pointer, notation_)) {
@@ -184,22 +193,23 @@ class GrammarWriter {
   std::string xml_call(const std::string& rule) {
     report_others(schema_, "", {"properties", "required"});
     std::string body = literal(fmt::format("<tool_call>\n<function={}>\n", tool_->name));
-    const Json required = schema_.value("required", Json::array());
+    std::set<std::string> required;
+    for (const Json& name : schema_.value("required", Json::array())) {
+      if (name.is_string()) {
+        required.insert(name.get<std::string>());
+      }
+    }
     const Json properties = schema_.value("properties", Json::object());
     const std::string value_end = literal("</parameter>\n");
     std::size_t number = 0;
     for (const auto& [name, schema] : properties.items()) {
       const std::string pointer = (Json::json_pointer("/properties") / name).to_string();
-      const bool is_required =
-          std::find(required.begin(), required.end(), Json(name)) != required.end();
+      const bool is_required = required.erase(name) > 0;
       body += fmt::format(" ({} {} {}){}", literal(fmt::format("<parameter={}>\n", name)),
                           xml_value(fmt::format("{}-value{}", rule, number++), schema, pointer),
                           value_end, is_required ? "" : "?");
     }
-    const bool requires_unlisted =
-        std::any_of(required.begin(), required.end(), [&](const Json& name) {
-          return name.is_string() && !properties.contains(name.get<std::string>());
-        });
+    const bool requires_unlisted = !required.empty();
     if (requires_unlisted) {
       report("/required");
     }
