@@ -13,6 +13,9 @@ namespace {
 constexpr std::chrono::milliseconds kStatusPatience{100};
 // An agent's next turn often comes at once and retires the last one's states, unwritten.
 constexpr std::chrono::seconds kQuietBeforeWriting{5};
+// A busy server is never quiet, and others can take over only the conversations that it has
+// written.
+constexpr std::chrono::seconds kBusyBeforeWriting{10};
 
 // The store is only a cache, so nothing else fails with it.
 template <class Write>
@@ -21,6 +24,15 @@ void try_to_store(const Write& write) {
     write();
   } catch (const std::exception& error) {
     spdlog::warn("cached states were not written: {}", error.what());
+  }
+}
+
+// Waits for earlier writes, since a queue for a slow device would hold ever more memory.
+void write_back_if_due(StateTiers& tiers, std::chrono::steady_clock::time_point& due) {
+  const auto now = std::chrono::steady_clock::now();
+  if (now >= due && tiers.store() != nullptr && tiers.store()->pending_writes() == 0) {
+    try_to_store([&] { tiers.write_back(); });
+    due = now + kBusyBeforeWriting;
   }
 }
 
@@ -151,7 +163,9 @@ bool Engine::await_work(Lock& lock) {
 
 void Engine::serve() {
   Lock lock(mutex_);
+  std::chrono::steady_clock::time_point write_due;
   while (await_work(lock)) {
+    write_back_if_due(scheduler_.tiers(), write_due);
     try {
       for (IdlePrefill::Wish& wish : std::exchange(wishes_, {})) {
         scheduler_.idle_prefill().add(std::move(wish));

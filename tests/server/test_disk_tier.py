@@ -118,6 +118,18 @@ def test_the_quota_holds(start, folder, reused):
     assert 1 << 20 < stored <= 3 << 20
 
 
+def test_a_server_that_is_never_idle_writes_its_states_too(start, reused):
+    server = start()
+    complete(server, PROMPT)
+    deadline = time.monotonic() + 60
+    while server.ok("/status")["disk"]["writes"] == 0:
+        assert time.monotonic() < deadline
+        complete(server, [1], cache_prompt=False)
+        time.sleep(0.5)
+    kill(server)
+    assert reused(start()) > 0.95
+
+
 def test_a_kill_during_writes_costs_at_most_a_miss(start, folder, reused):
     def keep_asking(server, first_seed):
         with contextlib.suppress(OSError, http.client.HTTPException):
