@@ -68,8 +68,9 @@ void add_finished_requests(const RequestTotals& totals, Page& page) {
   page.counter("llamacpp:tokens_predicted_total", totals.generated_tokens, "Tokens generated.");
   page.counter("llamacpp:tokens_predicted_seconds_total", gaps.sum,
                "Time that requests spent between their first token and their last.");
-  page.counter("llamacpp:n_tokens_max", totals.longest_sequence,
-               "The longest prompt with its answer.");
+  // llama-server's is a counter, but strict parsers drop a page whose counter lacks "_total".
+  page.gauge("llamacpp:n_tokens_max", totals.longest_sequence,
+             "The longest prompt with its answer.");
   page.gauge("llamacpp:prompt_tokens_seconds",
              ratio(totals.computed_prompt_tokens, totals.prompt_time.count()),
              "Prompt tokens a second for one request, since the start.");

@@ -9,13 +9,14 @@ from raw_http import LONG_CONTEXT, SHORT, exchange, start_endless_stream, wait_u
 from saved_states import HYBRID, prompt_of
 
 COUNTERS = """prompt_tokens_total prompt_tokens_cached_total prompt_seconds_total
-tokens_predicted_total tokens_predicted_seconds_total n_decode_total n_tokens_max
+tokens_predicted_total tokens_predicted_seconds_total n_decode_total
 prompt_cache_admission_attempts_total prompt_cache_admission_successes_total
 prompt_cache_admission_failures_total prompt_cache_restore_attempts_total
 prompt_cache_restore_successes_total prompt_cache_restore_failures_total"""
 GAUGES = """prompt_tokens_seconds predicted_tokens_seconds requests_processing requests_deferred
 n_busy_slots_per_decode prompt_cache_accounted_bytes kv_tail_requested_tokens kv_tail_exact_tokens
-kv_tail_complete_groups kv_tail_partial_groups kv_tail_none_groups kv_tail_degraded_sequences"""
+kv_tail_complete_groups kv_tail_partial_groups kv_tail_none_groups kv_tail_degraded_sequences
+n_tokens_max"""
 
 
 def scrape(server):
@@ -61,7 +62,7 @@ def test_the_counts_are_those_of_the_responses(serve, generated_model):
         "tokens_predicted_total": 14,
         "tokens_predicted_seconds_total": total["predicted_ms"] / 1000,
         "predicted_tokens_seconds": 1000 * 12 / total["predicted_ms"],
-        "n_tokens_max_total": 309,  # The parser gives every counter this ending.
+        "n_tokens_max": 309,
         "n_decode_total": status["scheduler"]["steps"],
         "n_busy_slots_per_decode": 14 / status["scheduler"]["steps"],
         "prompt_cache_restore_successes_total": 1,
@@ -90,7 +91,7 @@ def test_a_chat_with_several_choices_counts_once(serve):
         "prompt_tokens_total": usage["prompt_tokens"],
         "prompt_tokens_cached_total": 0,
         "tokens_predicted_total": 15,
-        "n_tokens_max_total": usage["prompt_tokens"] + 5,
+        "n_tokens_max": usage["prompt_tokens"] + 5,
         "queue_seconds_count": 1,
         "time_to_first_token_seconds_count": 1,
         "time_between_tokens_seconds_count": 12,
