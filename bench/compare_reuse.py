@@ -27,32 +27,21 @@ fewest tokens. Every setting that was tried is listed below the table.
 """
 
 import argparse
-import http.client
-import json
 import math
 import os
 import re
 import signal
-import socket
 import statistics
-import subprocess
 import sys
-import tempfile
-import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from programs import CAIRN, Argument, output_of, table
+from servers import Report, serving
 
 MIB = 1 << 20
 AMPLE_MIB = 8192
-LOADING_SECONDS = 600
 KVARN4 = ("-ctk", "kvarn4", "-ctv", "kvarn4")
-
-Report = dict[str, Any]  # What `cairn replay -o json` prints.
 
 
 @dataclass(frozen=True)
@@ -76,46 +65,9 @@ class Row:
     reports: list[Report] = field(default_factory=list)
 
 
-def is_healthy(port: int) -> bool:
-    connection = http.client.HTTPConnection("127.0.0.1", port, timeout=5)
-    try:
-        connection.request("GET", "/health")
-        return connection.getresponse().status == 200
-    except OSError:
-        return False
-    finally:
-        connection.close()
-
-
-@contextmanager
-def serving(command: list[Argument]) -> Iterator[str]:
-    """The URL of a server that runs until the block ends."""
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
-    words = [*map(str, command), "--host", "127.0.0.1", "--port", str(port)]
-    with tempfile.TemporaryFile("w+", errors="replace") as log:
-        try:
-            process = subprocess.Popen(words, stdout=log, stderr=log)
-        except OSError as error:
-            raise SystemExit(f"cannot run {words[0]}: {error.strerror}") from error
-        try:
-            deadline = time.monotonic() + LOADING_SECONDS
-            while not is_healthy(port):
-                if process.poll() is not None or time.monotonic() > deadline:
-                    log.seek(0)
-                    raise SystemExit(f"{' '.join(words)} did not start:\n{log.read()[-2000:]}")
-                time.sleep(0.05)
-            yield f"http://127.0.0.1:{port}"
-        finally:
-            process.kill()
-            process.wait()
-
-
 def replay(command: list[Argument], trace: Path) -> Report:
-    with serving(command) as url:
-        report: Report = json.loads(
-            output_of(CAIRN, "replay", trace, "--url", url, "--max-tokens", 1, "-o", "json")
-        )
+    with serving(command) as server:
+        report = server.replay(trace)
     if report["totals"]["ratio"] is None:
         raise SystemExit(f"{command[0]} gave no token counts; use a trace of chat completions")
     return report

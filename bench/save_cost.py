@@ -7,8 +7,9 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from compare_reuse import KVARN4, serving
+from compare_reuse import KVARN4
 from programs import CAIRN
+from servers import serving
 
 
 def call(url: str, route: str, body: dict[str, Any] | None = None) -> Any:
@@ -31,16 +32,16 @@ def main() -> None:
     messages = [{"role": "system", "content": system}, {"role": "user", "content": "Fix the test."}]
     ratios = []
     flags = ("-c", 32768, *KVARN4, "--spec-type", "none")
-    with serving([CAIRN, "serve", "-m", options.model, *flags]) as url:
+    with serving([CAIRN, "serve", "-m", options.model, *flags]) as server:
         for index in range(options.rounds + 1):
             timings = {}
             for saves in (True, False) if index % 2 else (False, True):
                 # A new salt makes each prefill cold, and its states take fresh memory.
                 body = {"messages": messages, "max_tokens": 1, "cache_salt": str(index)}
-                answer = call(url, "/v1/chat/completions", body | {"cache_prompt": saves})
+                answer = call(server.url, "/v1/chat/completions", body | {"cache_prompt": saves})
                 timings[saves] = answer["timings"]
             ratios.append(timings[True]["prompt_ms"] / timings[False]["prompt_ms"])
-        states = call(url, "/status")["state"]["publications"] // len(ratios)
+        states = call(server.url, "/status")["state"]["publications"] // len(ratios)
 
     slowdowns = [ratio - 1 for ratio in ratios[1:]]  # The first round warms up.
     print(

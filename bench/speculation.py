@@ -28,9 +28,9 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from compare_reuse import serving
 from programs import CAIRN, Argument, output_of, table
 from random_drafter import write_random_drafter
+from servers import serving
 
 CASES = ("default", "map-k", "fixed", "useless", "simple", "peer")
 PLAIN = "no drafts"
@@ -139,7 +139,7 @@ def measure(rows: list[Row], options: argparse.Namespace) -> None:
     limits = {"rewrite": options.rewrite_tokens, "prose": options.prose_tokens}
     with ExitStack() as servers:
         commands = dict.fromkeys(row.command for row in rows)
-        urls = {command: servers.enter_context(serving(list(command))) for command in commands}
+        urls = {command: servers.enter_context(serving(list(command))).url for command in commands}
         for round_number in range(options.rounds):
             for task in options.tasks:
                 body = {"messages": [{"role": "user", "content": PROMPTS[task]}]}

@@ -26,5 +26,6 @@ dependencies:
   - pip:
       - prometheus-client==0.27.0
       - anthropic==2.25.0
+      - sglang-router==0.3.2
       - typesafe-sdk==0.7.6
       - backports.zstd==1.9.0 # With it, the SDK compresses requests as on Python 3.14.
