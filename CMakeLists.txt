@@ -22,6 +22,8 @@ foreach(folder base weights kv program models cpu gpu prefix text quality draft 
 endforeach()
 cairn_fuzz_coverage(weights models prefix text quality chat server cli)
 
+add_subdirectory(packaging)
+
 enable_testing()
 add_subdirectory(tests)
 add_subdirectory(bench)

@@ -6,6 +6,7 @@ FUZZ_SECONDS ?= 300
 FUZZ_TARGETS ?=
 PRESET ?= release
 GPU ?= vulkan
+PREFIX ?= /usr/local
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
 BUILD_ENV := $(CURDIR)/.env/build
@@ -17,7 +18,7 @@ export PATH := $(BUILD_ENV)/bin:$(PATH)
 export ASAN_SYMBOLIZER_PATH := $(CHECK_ENV)/bin/llvm-symbolizer-22
 export TSAN_SYMBOLIZER_PATH := $(ASAN_SYMBOLIZER_PATH)
 
-sources = $(shell find src tests bench -type f \( $(1) \))
+sources = $(shell find src tests bench packaging -type f \( $(1) \))
 CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')
 
 .PHONY: run build test lint format bench gpu-check clean configure build-all
@@ -62,6 +63,18 @@ fuzz: $(BUILD_STAMP) .env/check/.installed
 	cmake --preset asan --log-level=WARNING
 	cmake --build --preset asan --target fuzzer
 	"$(CHECK_ENV)/bin/python" tests/fuzz/run_fuzzers.py --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
+
+.PHONY: package install
+
+package: configure
+	cmake --build --preset $(PRESET) --target cairn no_blas
+	cpack --config build/CPackConfig.cmake -B build
+	rm -rf build/_CPack_Packages
+
+# Not every shell expands the ~ in PREFIX=~/.local.
+install: configure
+	cmake --build --preset $(PRESET) --target cairn no_blas
+	cmake --install build --prefix "$$(echo "$(PREFIX)" | sed "s|^~/|$$HOME/|")"
 
 gpu-check: configure
 	cmake --build --preset $(PRESET) --target gpu_check_archive

@@ -11,6 +11,6 @@ add_custom_command(OUTPUT ${archive}
   COMMAND ${CMAKE_COMMAND} -DPROGRAM=$<TARGET_FILE:gpu_check> -DARCHIVE=${archive}
     -DPREFIX=${GGML_INCLUDE_DIR}/.. -DLICENSE=${PROJECT_SOURCE_DIR}/LICENSE
     -P ${CMAKE_CURRENT_SOURCE_DIR}/pack.cmake
-  DEPENDS gpu_check pack.cmake gpu-check
+  DEPENDS gpu_check pack.cmake gpu-check ${PROJECT_SOURCE_DIR}/packaging/bundle.cmake
   VERBATIM)
 add_custom_target(gpu_check_archive ALL DEPENDS ${archive})

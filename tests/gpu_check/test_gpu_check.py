@@ -42,7 +42,7 @@ def test_the_archive_is_small_and_brings_its_libraries_and_their_licences(folder
     assert found.keys() - own <= {"libc", "libm", "libdl", "libpthread", "librt"}
     assert "libggml-vulkan" in own and not own & {"libllama", "libggml", "libmkl_rt", "libcurl"}
     notice = (folder / "licences" / "NOTICE").read_text()
-    assert [name for name in own if f"/{name}.so" not in notice] == []
+    assert [name for name in own if f"{name}.so" not in notice] == []
 
 
 def test_lavapipe_agrees_and_is_timed(check):
