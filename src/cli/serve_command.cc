@@ -9,6 +9,7 @@
 
 #include "cli/commands.h"
 #include "cli/foreign_flags.h"
+#include "cli/heap_trimmer.h"
 #include "cli/http_flags.h"
 #include "cli/model_catalogue.h"
 #include "cli/output_files.h"
@@ -77,6 +78,7 @@ void run_serve(Arguments arguments) {
   if (options.trace_path) {
     recorder.emplace(*options.trace_path);
   }
+  const HeapTrimmer trimmer;
   HttpServer server(options.http);
   const bool needs_key = !options.http.api_keys.empty();
 

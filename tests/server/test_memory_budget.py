@@ -6,15 +6,20 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from raw_http import connect, wait_until
 from sanitizer_reports import SANITIZER
 
 CLIENTS = 32
 MIB = 1 << 20
 
 
-def peak_bytes(server):
+def status_bytes(server, name):
     status = Path(f"/proc/{server.process.pid}/status").read_text()
-    return int(re.search(r"VmHWM:\s+(\d+) kB", status)[1]) * 1024
+    return int(re.search(rf"{name}:\s+(\d+) kB", status)[1]) * 1024
+
+
+def peak_bytes(server):
+    return status_bytes(server, "VmHWM")
 
 
 def planned_mib(server):
@@ -59,3 +64,20 @@ def test_long_texts_are_tokenised_one_at_a_time(serve):
         replies = clients.map(lambda _: server.request("/completion", body)[1], range(CLIENTS))
         assert {reply["error"]["type"] for reply in replies} == {"exceed_context_size_error"}
     assert (peak_bytes(server) - alone) / (CLIENTS * len(body["prompt"])) < 10
+
+
+@pytest.mark.unsanitized
+def test_the_memory_of_a_burst_goes_back_to_the_system(serve):
+    server = serve("-c", 256)
+    before = status_bytes(server, "RssAnon")
+    head = b"POST /tokenize HTTP/1.1\r\nContent-Length: %d\r\n\r\n" % (MIB + 1)
+    uploads = []
+    for _ in range(64):
+        uploads.append(connect(server, head + b" " * MIB))
+        wait_until(lambda: status_bytes(server, "RssAnon") > before + (len(uploads) - 4) * MIB)
+    # The last ones stay, so that what the others free is not at the top of a heap.
+    for upload in uploads[:-8]:
+        upload.close()
+    wait_until(lambda: status_bytes(server, "RssAnon") < before + 32 * MIB)
+    for upload in uploads[-8:]:
+        upload.close()
