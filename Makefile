@@ -76,6 +76,11 @@ install: configure
 	cmake --build --preset $(PRESET) --target cairn no_blas
 	cmake --install build --prefix "$$(echo "$(PREFIX)" | sed "s|^~/|$$HOME/|")"
 
+.PHONY: soak
+soak: configure .env/check/.installed
+	cmake --build --preset $(PRESET) --target cairn generate_model
+	PYTHONPATH=tests "$(CHECK_ENV)/bin/python" -m soak $(ARGS)
+
 gpu-check: configure
 	cmake --build --preset $(PRESET) --target gpu_check_archive
 	@echo "Unpack build/cairn-gpu-check.tar.gz on the machine with the GPU, and run cairn-gpu-check/gpu-check"
