@@ -16,6 +16,20 @@ using Turns = std::vector<ShownTurn>;
 // Claude Code heads its system prompt with this line, which differs between conversations.
 constexpr std::string_view kBillingLine = "x-anthropic-billing-header:";
 constexpr std::size_t kLongestAttachmentKind = 40;
+// Rendering takes some kilobytes for each, however few bytes the request spent on it.
+constexpr std::size_t kMostChatItems = 100'000;
+
+void check_chat_size(std::span<const Message> messages, std::size_t tools) {
+  std::size_t items = messages.size() + tools;
+  for (const Message& message : messages) {
+    items += message.calls.size();
+  }
+  if (items > kMostChatItems) {
+    fail(ErrorCode::kInvalidArgument,
+         "the chat has {} messages, calls and tools; send at most {} in all", items,
+         kMostChatItems);
+  }
+}
 
 bool is_instruction(const ShownTurn& turn) {
   return turn.fields.role == Role::kSystem || turn.fields.role == Role::kDeveloper;
@@ -188,6 +202,7 @@ MarkedText marked_content(const Message& message, std::int32_t index) {
 
 Turns adapt_messages(std::span<const Message> messages, std::span<const ToolDefinition> tools,
                      const TemplateTraits& traits) {
+  check_chat_size(messages, tools.size());
   Turns turns = to_turns(messages);
   const bool is_generic = (!tools.empty() && traits.tool_form == ToolForm::kGeneric) ||
                           (!traits.shows_calls && std::ranges::any_of(turns, has_calls)) ||

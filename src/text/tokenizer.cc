@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "text/added_tokens.h"
 #include "text/grammar/token_trie.h"
 #include "text/utf8.h"
 #include "text/vocabulary.h"
@@ -221,16 +222,18 @@ void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens)
     return !word.empty() && piece(word.front()).starts_with(' ');
   };
   for (std::string_view rest = text; !rest.empty();) {
-    std::string_view stretch = rest.substr(0, length_of_stretch(rest));
+    const std::string_view stretch = rest.substr(0, length_of_stretch(rest));
     rest.remove_prefix(stretch.size());
     std::unique_lock turn(long_texts, std::defer_lock);
     if (stretch.size() > kLongestConcurrentText) {
       turn.lock();
     }
-    while (!stretch.empty()) {
-      const std::size_t length = uses_regex ? length_before_cut(stretch) : stretch.size();
-      tokenize(vocabulary_, stretch.substr(0, length), tokens);
-      stretch.remove_prefix(length);
+    for (std::string_view part : split_after_added_tokens(vocabulary_, stretch)) {
+      while (!part.empty()) {
+        const std::size_t length = uses_regex ? length_before_cut(part) : part.size();
+        tokenize(vocabulary_, part.substr(0, length), tokens);
+        part.remove_prefix(length);
+      }
     }
     if (rest.size() > 1 && rest.front() == ' ' && puts_space_first()) {
       rest.remove_prefix(1);
