@@ -1,6 +1,7 @@
 #include "cpu/cpu_backend.h"
 
 #include <algorithm>
+#include <map>
 #include <variant>
 
 #include "base/error.h"
@@ -41,6 +42,11 @@ class CpuBackend final : public CpuOps {
         attention_(program, space_),
         delta_net_(program, space_),
         draft_log_(program, space_) {
+    for (const Op& any : program.ops) {
+      if (const auto* embed = std::get_if<op::Embed>(&any)) {
+        encoded_rows_.try_emplace(embed->table);
+      }
+    }
     for (const Program& side : program.sides) {
       add_side(std::make_unique<CpuBackend>(side, resources_));
     }
@@ -97,16 +103,26 @@ class CpuBackend final : public CpuOps {
     delta_net_.reserve(space_.rows);
     attention_.begin(step);
     draft_log_.reserve(step.draft_rows());
+    // A read can fail, and a drafter embeds only after the model's recurrent layers have advanced.
+    for (auto& [table, rows] : encoded_rows_) {
+      read_rows(*table, step.tokens(), rows);
+    }
   }
 
   // Rows are read from the file one by one, so the table takes no resident memory.
-  void run(const op::Embed& op, const Step& step) {
+  void read_rows(const Tensor& table, std::span<const Token> tokens, Buffer& rows) {
+    rows.reserve(tokens.size() * table.row_bytes());
+    space_.for_each_row([&](std::size_t row, std::size_t /*thread*/) {
+      table.file->copy(table.row_range(static_cast<std::size_t>(tokens[row]), 1),
+                       rows.data() + row * table.row_bytes());
+    });
+  }
+
+  void run(const op::Embed& op, const Step& /*step*/) {
     const Tensor& table = *op.table;
-    encoded_rows_.reserve(space_.threads.size(), table.row_bytes());
-    space_.for_each_row([&](std::size_t row, std::size_t thread) {
-      const auto stored = table.row_range(static_cast<std::size_t>(step.tokens()[row]), 1);
-      auto* encoded = encoded_rows_.of<std::byte>(thread);
-      table.file->copy(stored, encoded);
+    const Buffer& rows = encoded_rows_.at(&table);
+    space_.for_each_row([&](std::size_t row, std::size_t /*thread*/) {
+      const std::byte* encoded = rows.data() + row * table.row_bytes();
       float* output = space_.row(op.output, row);
       decode_values(table.type, encoded, {output, table.columns()});
       space_.kernels.rows.scale(output, op.scale, table.columns(), output);
@@ -157,7 +173,7 @@ class CpuBackend final : public CpuOps {
   AttentionRunner attention_;
   DeltaNetRunner delta_net_;
   DraftLog draft_log_;
-  ThreadScratch encoded_rows_;
+  std::map<const Tensor*, Buffer> encoded_rows_;  // The step's, of each embedding table.
 };
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "cpu/cpu_memory.h"
 
+#include <set>
 #include <variant>
 
 #include "base/machine.h"
@@ -62,9 +63,11 @@ std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options,
   for (std::size_t index = 0; index < program.widths.size(); ++index) {
     bytes += mapped_bytes(Workspace::value_bytes(program, {index}, rows, outputs));
   }
+  std::set<const Tensor*> tables;
   for (const Op& any : program.ops) {
-    if (const auto* embed = std::get_if<op::Embed>(&any)) {
-      bytes += ThreadScratch::bytes_for(threads, embed->table->row_bytes());
+    const auto* embed = std::get_if<op::Embed>(&any);
+    if (embed != nullptr && tables.insert(embed->table).second) {
+      bytes += mapped_bytes(rows * embed->table->row_bytes());
     }
   }
   for (const Program& side : program.sides) {

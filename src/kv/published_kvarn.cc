@@ -4,7 +4,7 @@
 #include <array>
 #include <cmath>
 #include <cstdint>
-#include <vector>
+#include <span>
 
 namespace cairn {
 namespace {
@@ -13,17 +13,23 @@ constexpr int kIterations = 16;
 constexpr std::size_t kRowAxis = 0;
 constexpr std::size_t kColumnAxis = 1;
 
-using Line = std::vector<double>;
+// Sealing runs in the middle of a step, which must not fail, so nothing here is on the heap.
+using Line = std::array<double, kPageTokens>;
 using Scales = std::array<Line, 2>;  // By axis.
 
+struct PartValues {
+  std::array<std::size_t, 2> sizes;  // By axis.
+  std::array<std::array<float, kPageTokens>, kPageTokens> cells;
+};
+
 // The sample deviation of each row and each column of the scaled values.
-Scales deviations(const std::vector<Line>& values, const Scales& scales) {
-  Scales sums = {Line(scales[kRowAxis].size()), Line(scales[kColumnAxis].size())};
-  Scales squares = sums;
-  for (std::size_t row = 0; row < values.size(); ++row) {
-    for (std::size_t column = 0; column < values[row].size(); ++column) {
+Scales deviations(const PartValues& values, const Scales& scales) {
+  Scales sums = {};
+  Scales squares = {};
+  for (std::size_t row = 0; row < values.sizes[kRowAxis]; ++row) {
+    for (std::size_t column = 0; column < values.sizes[kColumnAxis]; ++column) {
       const double value =
-          values[row][column] / (scales[kRowAxis][row] * scales[kColumnAxis][column]);
+          values.cells[row][column] / (scales[kRowAxis][row] * scales[kColumnAxis][column]);
       sums[kRowAxis][row] += value;
       sums[kColumnAxis][column] += value;
       squares[kRowAxis][row] += value * value;
@@ -31,8 +37,8 @@ Scales deviations(const std::vector<Line>& values, const Scales& scales) {
     }
   }
   for (const std::size_t axis : {kRowAxis, kColumnAxis}) {
-    const auto count = static_cast<double>(sums[1 - axis].size());
-    for (std::size_t index = 0; index < sums[axis].size(); ++index) {
+    const auto count = static_cast<double>(values.sizes[1 - axis]);
+    for (std::size_t index = 0; index < values.sizes[axis]; ++index) {
       const double spread = squares[axis][index] - sums[axis][index] * sums[axis][index] / count;
       sums[axis][index] = std::sqrt(std::max(spread, 0.0) / (count - 1));
     }
@@ -40,29 +46,33 @@ Scales deviations(const std::vector<Line>& values, const Scales& scales) {
   return sums;
 }
 
-double imbalance(const Scales& spreads) {
+double imbalance(const PartValues& values, const Scales& spreads) {
   double total = 0;
-  for (const Line& line : spreads) {
+  for (const std::size_t axis : {kRowAxis, kColumnAxis}) {
+    const auto line = std::span(spreads[axis]).first(values.sizes[axis]);
     total += std::ranges::max(line) / std::max(std::ranges::min(line), 1e-8);
   }
   return total;
 }
 
-Scales balance(const std::vector<Line>& values) {
-  Scales scales = {Line(values.size(), 1), Line(values.front().size(), 1)};
+Scales balance(const PartValues& values) {
+  Scales scales;
+  for (Line& line : scales) {
+    line.fill(1);
+  }
   Scales spreads = deviations(values, scales);
   Scales best = scales;
-  double least = imbalance(spreads);
+  double least = imbalance(values, spreads);
   for (int iteration = 0; iteration < kIterations; ++iteration) {
     for (const std::size_t axis : {kColumnAxis, kRowAxis}) {
-      for (std::size_t index = 0; index < scales[axis].size(); ++index) {
+      for (std::size_t index = 0; index < values.sizes[axis]; ++index) {
         const double scale = scales[axis][index] * std::clamp(spreads[axis][index], 1e-3, 1e3);
         scales[axis][index] = std::clamp(scale, std::exp(-0.3), std::exp(10.0));
       }
       spreads = deviations(values, scales);
     }
-    if (imbalance(spreads) <= least) {
-      least = imbalance(spreads);
+    if (imbalance(values, spreads) <= least) {
+      least = imbalance(values, spreads);
       best = scales;
     }
   }
@@ -74,11 +84,11 @@ Scales balance(const std::vector<Line>& values) {
 void encode_published_kvarn(const Tile& exact, const Tile& record, std::size_t part) {
   const CodeMatrix matrix = record.part(part);
   const std::size_t first = part * record.part_channels();
-  std::vector<Line> values(matrix.rows, Line(matrix.columns));
+  PartValues values = {{matrix.rows, matrix.columns}, {}};
   for (std::size_t row = 0; row < matrix.rows; ++row) {
     for (std::size_t column = 0; column < matrix.columns; ++column) {
-      values[row][column] = record.side == Side::kKeys ? exact.decode(column, first + row)
-                                                       : exact.decode(row, first + column);
+      values.cells[row][column] = record.side == Side::kKeys ? exact.decode(column, first + row)
+                                                             : exact.decode(row, first + column);
     }
   }
   const Scales scales = balance(values);
@@ -86,14 +96,14 @@ void encode_published_kvarn(const Tile& exact, const Tile& record, std::size_t p
     matrix.column_scales[column] = to_finite_f16(static_cast<float>(scales[kColumnAxis][column]));
   }
   const auto largest_code = static_cast<double>((1U << matrix.bits) - 1);
-  std::vector<std::uint8_t> codes(matrix.columns);
+  std::array<std::uint8_t, kPageTokens> codes = {};
+  Line line = {};
   for (std::size_t row = 0; row < matrix.rows; ++row) {
-    Line& line = values[row];
     const double scale = scales[kRowAxis][row];
     for (std::size_t column = 0; column < matrix.columns; ++column) {
-      line[column] /= scale * scales[kColumnAxis][column];
+      line[column] = values.cells[row][column] / (scale * scales[kColumnAxis][column]);
     }
-    const auto [lowest, highest] = std::ranges::minmax(line);
+    const auto [lowest, highest] = std::ranges::minmax(std::span(line).first(matrix.columns));
     const double step = std::max((highest - lowest) / largest_code, 1e-10);
     for (std::size_t column = 0; column < matrix.columns; ++column) {
       const double code = std::round((line[column] - lowest) / step);
