@@ -75,7 +75,7 @@ std::optional<SequenceState> CacheVisit::accept(Offer offer, std::span<const Tok
       reading_ = tiers_->store()->read(salt(), wanted, tiers_->memory().nearest(salt(), wanted),
                                        std::bind_front(&StateTiers::allocate, tiers_));
       return std::nullopt;
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       offer.in_memory = tiers_->memory().find(salt(), cacheable(tokens));
     }
   }
@@ -87,7 +87,14 @@ std::optional<SequenceState> CacheVisit::finish_reading(std::span<const Token> t
   if (!reading_->wait(timeout)) {
     return std::nullopt;
   }
-  std::optional<SequenceState> state = std::exchange(reading_, nullptr)->take();
+  std::optional<SequenceState> state;
+  try {
+    state = std::exchange(reading_, nullptr)->take();
+  } catch (const std::exception& error) {
+    // The store still offers that state, so to ask it again could go on for ever.
+    spdlog::warn("a stored state was not read: {}", error.what());
+    return resume(tiers_->memory().find(salt(), cacheable(tokens)), tokens);
+  }
   if (!state) {
     read_failed_ = true;
     return accept(look_up(tokens), tokens);

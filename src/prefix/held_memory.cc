@@ -1,5 +1,7 @@
 #include "prefix/held_memory.h"
 
+#include <new>
+
 namespace cairn {
 namespace {
 
@@ -32,6 +34,13 @@ std::size_t HeldMemory::bytes_alone(const SequenceState& state) {
 }
 
 void HeldMemory::add(const SequenceState& state) {
+  // Whatever can throw comes before the first count.
+  try {
+    for_each_buffer(state, [&](const Buffer& buffer) { holders_.try_emplace(&buffer); });
+  } catch (const std::bad_alloc&) {
+    std::erase_if(holders_, [](const auto& holder) { return holder.second == 0; });
+    throw;
+  }
   for_each_buffer(
       state, [&](const Buffer& buffer) { bytes_ += holders_[&buffer]++ == 0 ? buffer.size() : 0; });
   bytes_ += bookkeeping_bytes(state);

@@ -92,14 +92,23 @@ std::shared_ptr<Turn> PrefixCache::last_turn_along(const std::string& salt,
 }
 
 PrefixEntry& PrefixCache::entry_at(const std::string& salt, std::span<const Token> tokens) {
-  TokenTree::Node& node = tree_.insert(salt, tokens);
-  if (node.entry == nullptr) {
-    node.entry = &retention_.add();
-    node.entry->node = &node;
-  } else if (!node.entry->has_state()) {
-    retention_.refresh(*node.entry);
+  const auto [length, node] = tree_.match(salt, tokens);
+  if (node != nullptr && length == tokens.size() && node->length == length &&
+      node->entry != nullptr) {
+    if (!node->entry->has_state()) {
+      retention_.refresh(*node->entry);
+    }
+    return *node->entry;
   }
-  return *node.entry;
+  PrefixEntry& entry = retention_.add();
+  try {
+    entry.node = &tree_.insert(salt, tokens);
+  } catch (const std::bad_alloc&) {
+    retention_.erase(entry);
+    throw;
+  }
+  entry.node->entry = &entry;
+  return entry;
 }
 
 std::shared_ptr<Turn> PrefixCache::begin_turn(const std::string& salt,

@@ -20,7 +20,7 @@ class PendingState {
   // Whether the read has ended, well or not.
   virtual bool wait(std::chrono::milliseconds timeout) = 0;
   // Once it has: the state, or nothing if any of it failed a check. The store has then logged why,
-  // and will not offer that state again.
+  // and will not offer that state again. Throws if the read ran out of memory or descriptors.
   virtual std::optional<SequenceState> take() = 0;
 };
 
@@ -39,7 +39,7 @@ struct StoreCounters {
   std::size_t evictions = 0;
 };
 
-// The tier below memory. The engine's thread calls it, and only wait_for_write and flush block on
+// The tier below memory. The engine's thread calls it, and only the waits for writes block on
 // the device. A failure of the device is logged and counted, never thrown.
 class StateStore {
  public:
@@ -60,6 +60,8 @@ class StateStore {
   virtual std::size_t pending_writes() const = 0;
   // Returns once one more write has ended and let go of its memory, or at once if none is pending.
   virtual void wait_for_write() = 0;
+  // The same when requests wait for that memory, so a write that another process holds up is lost.
+  virtual void hurry_write() { wait_for_write(); }
   void flush() {
     while (pending_writes() > 0) {
       wait_for_write();

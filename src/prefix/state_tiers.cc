@@ -1,5 +1,7 @@
 #include "prefix/state_tiers.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -29,8 +31,13 @@ StateTiers::StateTiers(PagePool& pool, const PrefixOptions& options, std::size_t
 void StateTiers::spill(const PrefixEntry& entry) {
   if (store_ &&
       (entry.role != StateRole::kCheckpoint || entry.worth() >= kLeastCheckpointWorthWriting)) {
-    store_->write(*entry.node->salt, entry.state);
-    spilling_ = true;
+    // The eviction must go on, above all when memory is short.
+    try {
+      store_->write(*entry.node->salt, entry.state);
+      spilling_ = true;
+    } catch (const std::exception& error) {
+      spdlog::warn("an evicted state was not written: {}", error.what());
+    }
   }
 }
 
@@ -74,7 +81,7 @@ bool StateTiers::make_room(StateRole role) {
   if (!writing || role < StateRole::kOrdinary) {
     return false;
   }
-  store_->wait_for_write();
+  store_->hurry_write();
   return true;
 }
 

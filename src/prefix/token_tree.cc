@@ -1,5 +1,6 @@
 #include "prefix/token_tree.h"
 
+#include <new>
 #include <utility>
 
 namespace cairn {
@@ -31,15 +32,23 @@ TokenTree::Node& TokenTree::insert(const std::string& salt, std::span<const Toke
   if (length == tokens.size()) {
     return *node;
   }
-  auto leaf = std::make_unique<Node>();
   const auto rest = tokens.subspan(length);
-  leaf->edge.assign(rest.begin(), rest.end());
-  leaf->length = tokens.size();
-  leaf->parent = node;
-  leaf->salt = node->salt;
-  Node& added = *node->children.emplace(rest.front(), std::move(leaf)).first->second;
-  token_count_ += rest.size();
-  return added;
+  try {
+    auto leaf = std::make_unique<Node>();
+    leaf->edge.assign(rest.begin(), rest.end());
+    leaf->length = tokens.size();
+    leaf->parent = node;
+    leaf->salt = node->salt;
+    Node& added = *node->children.emplace(rest.front(), std::move(leaf)).first->second;
+    token_count_ += rest.size();
+    return added;
+  } catch (const std::bad_alloc&) {
+    // It may be a root or a fork that was made only for the leaf.
+    if (node->entry == nullptr) {
+      remove(*node);
+    }
+    throw;
+  }
 }
 
 // Returns a new parent that takes the first `kept` tokens of the node's edge.
@@ -64,7 +73,11 @@ TokenTree::Node& TokenTree::split(Node& node, std::size_t kept) {
 
 void TokenTree::join_with_child(Node& node) {
   Node& child = *node.children.begin()->second;
-  child.edge.insert(child.edge.begin(), node.edge.begin(), node.edge.end());
+  try {
+    child.edge.insert(child.edge.begin(), node.edge.begin(), node.edge.end());
+  } catch (const std::bad_alloc&) {
+    return;  // The path is as good in two edges, and remove() must not fail.
+  }
   child.parent = node.parent;
   std::unique_ptr<Node> kept = std::move(node.children.begin()->second);
   child.parent->children.at(child.edge.front()) = std::move(kept);

@@ -46,6 +46,9 @@ void Catalogue::survey_states(const StateFolder& folder) {
     try {
       count_state(name, folder.states().facts(name).value_or(FileFacts()), folder.pages_of(name));
     } catch (const Error& error) {
+      if (error.code() == ErrorCode::kOutOfMemory) {
+        throw;
+      }
       spdlog::warn("the disk cache drops a state: {}", error.what());
       folder.states().remove(name);
     }

@@ -13,7 +13,7 @@ namespace cairn {
 
 // What a StateFolder's files take up, which states need which pages, and which state goes next. It
 // covers every key. Its caller holds the folder's lock, so a page that no state names is litter.
-// After a call has thrown, only survey() makes it right again.
+// After a call has thrown Error, survey() makes it right again. After std::bad_alloc nothing does.
 class Catalogue {
  public:
   std::size_t bytes() const { return bytes_; }

@@ -29,6 +29,9 @@ class DiskRead::Pending final : public PendingState {
   std::optional<SequenceState> take() override {
     const std::scoped_lock lock(read_->mutex_);
     ensure(read_->phase_ == Phase::kEnded, "a state is taken once its read has ended");
+    if (read_->shortage_) {
+      std::rethrow_exception(std::exchange(read_->shortage_, nullptr));
+    }
     return std::exchange(read_->target_, std::nullopt);
   }
 
@@ -99,8 +102,9 @@ void DiskRead::fill_from(const SequenceState& same) {
   }
 }
 
-void DiskRead::end(bool succeeded) {
+void DiskRead::end(bool succeeded, std::exception_ptr shortage) {
   const std::scoped_lock lock(mutex_);
+  shortage_ = std::move(shortage);
   if (!succeeded || abandoned_) {
     target_.reset();
   }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <chrono>
 #include <condition_variable>
+#include <exception>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -32,7 +33,8 @@ class DiskRead {
   // Throws what StateFolder does. Returns early if the read is abandoned meanwhile.
   void fill_from(const StateFolder& folder, const std::string& key, const CacheLayout& layout);
   void fill_from(const SequenceState& same);
-  void end(bool succeeded);
+  // A `shortage` is why it failed, if that was no fault of the state's.
+  void end(bool succeeded, std::exception_ptr shortage);
 
   // The file of the page that fill_from() found damaged, if that is why it threw.
   const std::string& damaged_page() const { return damaged_page_; }
@@ -54,6 +56,7 @@ class DiskRead {
   std::mutex mutex_;
   std::condition_variable ended_;
   Phase phase_ = Phase::kQueued;
+  std::exception_ptr shortage_;
   std::atomic<bool> abandoned_ = false;
 };
 

@@ -13,6 +13,9 @@
 namespace cairn {
 namespace {
 
+// Every request stands still while one waits for a write's memory.
+constexpr std::chrono::milliseconds kHurriedLockWait{250};
+
 // Half a stamp. A count is the other half.
 std::string random_mark() {
   std::random_device random;
@@ -27,29 +30,38 @@ DiskTier::DiskTier(DiskOptions options, std::string key, CacheLayout layout)
       layout_(std::move(layout)),
       own_mark_(random_mark()) {
   counters_.capacity_bytes = options_.quota_bytes;
-  writer_.add([this] { tidy(); });
+  writer_.add([this] {
+    try {
+      tidy();
+    } catch (const Error& error) {
+      spdlog::warn("the disk cache cannot be written: {}", error.what());
+    }
+  });
 }
 
 void DiskTier::catch_up() {
-  const std::string stamp = StateFolder::stamp(options_.folder);
-  if (std::exchange(stamp_listed_, stamp) != stamp && !stamp.starts_with(own_mark_)) {
-    list_states();
-  }
-}
-
-void DiskTier::list_states() {
-  stored_ = {};
+  std::string stamp = StateFolder::stamp(options_.folder);
   try {
-    const std::string label = key_label(key_);
-    const std::vector<std::string> names = StateFolder(options_.folder).states().names();
-    for (const std::string& name : names) {
-      if (name.starts_with(label) && is_state_file_name(name) && !rejected_.contains(name)) {
-        stored_.insert(name);
-      }
+    if (!stamp_listed_ || (stamp_listed_ != stamp && !stamp.starts_with(own_mark_))) {
+      list_states();
     }
   } catch (const Error& error) {
     spdlog::warn("the disk cache cannot be read: {}", error.what());
   }
+  stamp_listed_ = std::move(stamp);
+}
+
+// If it throws, the last list stays: nothing else would bring back this process's own states.
+void DiskTier::list_states() {
+  StateIndex listed;
+  const std::string label = key_label(key_);
+  const std::vector<std::string> names = StateFolder(options_.folder).states().names();
+  for (const std::string& name : names) {
+    if (name.starts_with(label) && is_state_file_name(name) && !rejected_.contains(name)) {
+      listed.insert(name);
+    }
+  }
+  stored_ = std::move(listed);
 }
 
 std::size_t DiskTier::find(const std::string& salt, std::span<const Token> tokens) {
@@ -72,10 +84,20 @@ void DiskTier::fill(DiskRead& read) {
   if (!read.begin()) {
     return;
   }
-  std::unique_lock lock(mutex_);
-  ++counters_.reads;
-  bool succeeded = true;
+  bool succeeded = false;
+  std::exception_ptr shortage;
   try {
+    succeeded = fill_unless_damaged(read);
+  } catch (const std::exception&) {
+    shortage = std::current_exception();
+  }
+  read.end(succeeded, std::move(shortage));
+}
+
+bool DiskTier::fill_unless_damaged(DiskRead& read) {
+  try {
+    std::unique_lock lock(mutex_);
+    ++counters_.reads;
     if (const auto queued = queued_states_.find(read.name()); queued != queued_states_.end()) {
       const SequenceState same = queued->second;
       lock.unlock();
@@ -84,11 +106,14 @@ void DiskTier::fill(DiskRead& read) {
       lock.unlock();
       read.fill_from(StateFolder(options_.folder), key_, layout_);
     }
-  } catch (const std::exception& error) {
-    succeeded = false;
+    return true;
+  } catch (const Error& error) {
+    if (error.code() == ErrorCode::kOutOfMemory) {
+      throw;
+    }
     reject(read, error.what());
+    return false;
   }
-  read.end(succeeded);
 }
 
 void DiskTier::reject(const DiskRead& read, const std::string& reason) {
@@ -104,7 +129,7 @@ void DiskTier::reject(const DiskRead& read, const std::string& reason) {
   writer_.add_urgent(
       [this, name = read.name(), page = read.damaged_page(), pages = read.page_files()] {
         suspect_pages_.insert(pages.begin(), pages.end());
-        const auto failure = change([&](const StateFolder& folder) {
+        change([&](const StateFolder& folder) {
           if (!page.empty()) {
             catalogue_.remove_page(folder, page);
           }
@@ -113,9 +138,6 @@ void DiskTier::reject(const DiskRead& read, const std::string& reason) {
           stored_.erase(name);
           rejected_.erase(name);
         });
-        if (failure) {
-          spdlog::warn("the disk cache cannot remove a rejected state: {}", *failure);
-        }
       });
 }
 
@@ -130,8 +152,15 @@ void DiskTier::write(const std::string& salt, SequenceState state) {
     // Ahead of the writes, which may have to make room.
     writer_.add_urgent([this, name] { mark_used(name); });
   } else if (queued_states_.try_emplace(name, std::move(state)).second) {
-    queued_.insert(name);
-    writer_.add([this, name, salt] { finish_write(name, salt); });
+    try {
+      queued_.insert(name);
+      writer_.add([this, name, salt] { finish_write(name, salt); });
+    } catch (const std::bad_alloc&) {
+      // Nobody would end that write, and a wait for it would last for ever.
+      queued_.erase(name);
+      queued_states_.erase(name);
+      throw;
+    }
   }
 }
 
@@ -147,16 +176,18 @@ void DiskTier::finish_write(const std::string& name, const std::string& salt) {
   std::unique_lock lock(mutex_);
   const SequenceState& state = queued_states_.at(name);
   lock.unlock();
-  const auto failure =
-      change([&](const StateFolder& folder) { store(folder, name, {key_, salt, layout_, state}); });
-  failures_in_a_row_ = failure ? failures_in_a_row_ + 1 : 0;
-  // A full disk must not fill the log as well.
-  if (std::has_single_bit(failures_in_a_row_)) {
-    spdlog::warn("the disk cache cannot store a state of {} tokens (failure {} in a row): {}",
-                 state.length(), failures_in_a_row_, *failure);
+  try {
+    change([&](const StateFolder& folder) { store(folder, name, {key_, salt, layout_, state}); });
+    failures_in_a_row_ = 0;
+  } catch (const std::exception& error) {
+    // A full disk must not fill the log as well.
+    if (std::has_single_bit(++failures_in_a_row_)) {
+      spdlog::warn("the disk cache cannot store a state of {} tokens (failure {} in a row): {}",
+                   state.length(), failures_in_a_row_, error.what());
+    }
   }
   lock.lock();
-  ++(failure ? counters_.write_failures : counters_.writes);
+  ++(failures_in_a_row_ > 0 ? counters_.write_failures : counters_.writes);
   queued_.erase(name);
   queued_states_.erase(name);
   write_ended_.notify_all();
@@ -216,7 +247,7 @@ void DiskTier::make_room(const StateFolder& folder, const std::string& spared) {
 }
 
 void DiskTier::tidy() {
-  const auto failure = change([&](const StateFolder& folder) {
+  change([&](const StateFolder& folder) {
     make_room(folder, "");
     const std::string label = key_label(key_);
     const auto others = std::ranges::count_if(folder.states().names(), [&](const auto& name) {
@@ -232,16 +263,12 @@ void DiskTier::tidy() {
           others);
     }
   });
-  if (failure) {
-    spdlog::warn("the disk cache cannot be written: {}", *failure);
-  }
 }
 
-std::optional<std::string> DiskTier::change(const std::function<void(const StateFolder&)>& edit) {
-  std::optional<std::string> failure;
+void DiskTier::change(const std::function<void(const StateFolder&)>& edit) {
   try {
     const StateFolder folder(options_.folder);
-    const StateFolder::Lock folder_lock(folder);
+    const StateFolder::Lock folder_lock = await_lock(folder);
     // Until this change has ended well, the catalogue may be wrong.
     const auto last_own = std::exchange(stamp_surveyed_, std::nullopt);
     if (StateFolder::stamp(options_.folder) != last_own) {
@@ -252,13 +279,41 @@ std::optional<std::string> DiskTier::change(const std::function<void(const State
     stamp(folder_lock);
     edit(folder);
     stamp_surveyed_ = stamp(folder_lock);
-  } catch (const std::exception& error) {
-    failure = error.what();
+  } catch (const std::bad_alloc&) {
+    // It may have come between a change to the files and any note of it.
+    catalogue_ = {};
+    stamp_surveyed_.reset();
+    const std::scoped_lock lock(mutex_);
+    stamp_listed_.reset();
+    throw;
+  } catch (const Error&) {
+    count_files();
+    throw;
   }
+  count_files();
+}
+
+StateFolder::Lock DiskTier::await_lock(const StateFolder& folder) {
+  using Clock = std::chrono::steady_clock;
+  // An unchanged stamp means the same holder, for whom each queued write must not wait anew.
+  const auto given_up_at = std::exchange(stamp_given_up_at_, std::nullopt);
+  if (!given_up_at || given_up_at != StateFolder::stamp(options_.folder)) {
+    locked_out_since_ = Clock::now();
+  }
+  return StateFolder::Lock(folder, [&] {
+    const auto waited = Clock::now() - locked_out_since_;
+    if (waited > options_.lock_wait || (is_hurried_ && waited > kHurriedLockWait)) {
+      stamp_given_up_at_ = StateFolder::stamp(options_.folder);
+      fail(ErrorCode::kIo, "another process has held the lock of {} for {:.1f} s",
+           options_.folder.string(), std::chrono::duration<double>(waited).count());
+    }
+  });
+}
+
+void DiskTier::count_files() {
   const std::scoped_lock lock(mutex_);
   counters_.entries = catalogue_.states();
   counters_.bytes = catalogue_.bytes();
-  return failure;
 }
 
 std::string DiskTier::stamp(const StateFolder::Lock& lock) {
@@ -277,6 +332,12 @@ void DiskTier::wait_for_write() {
   const auto ended = [&] { return counters_.writes + counters_.write_failures; };
   const std::size_t before = ended();
   write_ended_.wait(lock, [&] { return queued_states_.empty() || ended() > before; });
+}
+
+void DiskTier::hurry_write() {
+  is_hurried_ = true;
+  wait_for_write();
+  is_hurried_ = false;
 }
 
 StoreCounters DiskTier::counters() const {

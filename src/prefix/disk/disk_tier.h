@@ -1,5 +1,7 @@
 #pragma once
 
+#include <atomic>
+#include <chrono>
 #include <condition_variable>
 #include <cstddef>
 #include <filesystem>
@@ -22,6 +24,8 @@ namespace cairn {
 struct DiskOptions {
   std::filesystem::path folder;
   std::size_t quota_bytes = 0;
+  // How long all writes together wait for one other holder of the folder's lock.
+  std::chrono::milliseconds lock_wait = std::chrono::seconds(60);
 };
 
 // States in a folder that several processes may share: a cache, any part of which may be lost.
@@ -43,6 +47,7 @@ class DiskTier final : public StateStore {
   void write(const std::string& salt, SequenceState state) override;
   std::size_t pending_writes() const override;
   void wait_for_write() override;
+  void hurry_write() override;
   StoreCounters counters() const override;
 
  private:
@@ -52,10 +57,13 @@ class DiskTier final : public StateStore {
 
   // On the reader's thread.
   void fill(DiskRead& read);
+  bool fill_unless_damaged(DiskRead& read);
   void reject(const DiskRead& read, const std::string& reason);
 
-  // On the writer's thread. change() returns why it failed, if it did.
-  std::optional<std::string> change(const std::function<void(const StateFolder&)>& edit);
+  // On the writer's thread.
+  void change(const std::function<void(const StateFolder&)>& edit);
+  StateFolder::Lock await_lock(const StateFolder& folder);
+  void count_files();
   std::string stamp(const StateFolder::Lock& lock);
   void mark_used(const std::string& name) const;
   void tidy();
@@ -76,6 +84,7 @@ class DiskTier final : public StateStore {
   StateIndex queued_;
   std::map<std::string, SequenceState> queued_states_;
   StoreCounters counters_;
+  std::atomic<bool> is_hurried_ = false;
 
   // The writer's own.
   Catalogue catalogue_;
@@ -84,6 +93,8 @@ class DiskTier final : public StateStore {
   std::optional<std::string> stamp_surveyed_;
   std::size_t stamps_ = 0;
   std::size_t failures_in_a_row_ = 0;
+  std::chrono::steady_clock::time_point locked_out_since_;
+  std::optional<std::string> stamp_given_up_at_;
 
   // Last, so that they stop first. The reader gives the writer tasks.
   WorkQueue writer_;

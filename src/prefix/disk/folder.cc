@@ -24,8 +24,9 @@ constexpr mode_t kPrivateFolder = 0700;
 }  // namespace
 
 void fail_to(const char* action, const fs::path& path, int error) {
-  fail(ErrorCode::kIo, "cannot {} {}: {}", action, path.string(),
-       std::generic_category().message(error));
+  const bool is_shortage = error == EMFILE || error == ENFILE || error == ENOMEM;
+  fail(is_shortage ? ErrorCode::kOutOfMemory : ErrorCode::kIo, "cannot {} {}: {}", action,
+       path.string(), std::generic_category().message(error));
 }
 
 Descriptor::~Descriptor() {

@@ -31,7 +31,7 @@ struct FileFacts {
 };
 
 // An open folder. It reaches only the regular files directly in it, and never through a symbolic
-// link. What it creates is private to this user. Any thread may call it. Failures throw kIo.
+// link. What it creates is private to this user. Any thread may call it. It throws as fail_to.
 class Folder {
  public:
   // A folder that the user named, and that may therefore be a link.
@@ -68,7 +68,8 @@ class Folder {
   std::filesystem::path path_;
 };
 
-// Throws kIo: it cannot `action` the path because of the errno value `error`.
+// Throws kIo: it cannot `action` the path because of the errno value `error`. A lack of memory or
+// descriptors, which says nothing about the file, is kOutOfMemory.
 [[noreturn]] void fail_to(const char* action, const std::filesystem::path& path, int error);
 
 }  // namespace cairn

@@ -23,7 +23,6 @@ constexpr std::string_view kPageMagic = "CAIRNPAG";
 constexpr std::string_view kStateMagic = "CAIRNSTA";
 constexpr std::size_t kStartBytes = kPageMagic.size() + kNumberBytes;
 constexpr std::size_t kMostPages = std::size_t{1} << 20;
-constexpr std::chrono::seconds kLongestLockWait{60};
 
 std::string read_page_list(SectionReader& reader) {
   reader.expect_start(kStateMagic, kVersion);
@@ -134,17 +133,13 @@ std::vector<std::string> StateFolder::pages_of(const std::string& name) const {
   return names;
 }
 
-StateFolder::Lock::Lock(const StateFolder& folder)
+StateFolder::Lock::Lock(const StateFolder& folder, const std::function<void()>& while_held)
     : path_(folder.root_.path() / kLockName), file_(folder.root_.open_to_update(kLockName)) {
-  const auto deadline = std::chrono::steady_clock::now() + kLongestLockWait;
   while (flock(file_.number(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK && errno != EINTR) {
       fail_to("lock", path_, errno);
     }
-    if (std::chrono::steady_clock::now() > deadline) {
-      fail(ErrorCode::kIo, "another process has held {} for {} s", path_.string(),
-           kLongestLockWait.count());
-    }
+    while_held();
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
 }

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <functional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -49,8 +50,8 @@ class StateFolder {
   // takes it back from a process that dies.
   class Lock {
    public:
-    // Waits for the holder, but not for ever.
-    explicit Lock(const StateFolder& folder);
+    // Waits for the holder. Meanwhile it keeps calling `while_held`, which throws to give up.
+    explicit Lock(const StateFolder& folder, const std::function<void()>& while_held = [] {});
     // Tells the other processes that the folder is changing, or has changed.
     void set_stamp(std::string_view stamp) const;
 
@@ -59,7 +60,7 @@ class StateFolder {
     Descriptor file_;
   };
   static constexpr std::size_t kStampBytes = 32;
-  // The last stamp, or nothing if there is none. It is cheap and does not throw.
+  // The last stamp, or nothing if there is none. It is cheap and throws no Error.
   static std::string stamp(const std::filesystem::path& cache_folder);
 
  private:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <charconv>
 
 namespace cairn {
 namespace {
@@ -34,12 +35,14 @@ std::string next_link(const std::string& link, std::span<const Token> tokens) {
   return FieldDigest().add(link).add(bytes_of(tokens)).finish();
 }
 
-std::string stem_of(const std::string& name) {
+std::string_view stem_of(std::string_view name) {
   return name.substr(0, kStemSize);
 }
 
 std::size_t rest_of(const std::string& name) {
-  return std::stoul(name.substr(kStemSize, 3));
+  std::size_t rest = 0;
+  std::from_chars(&name[kStemSize], &name[kStemSize + 3], rest);
+  return rest;
 }
 
 }  // namespace
@@ -85,18 +88,23 @@ std::string key_label(std::string_view key) {
 }
 
 void StateIndex::insert(const std::string& name) {
-  stems_[stem_of(name)][rest_of(name)].insert(name);
+  stems_[std::string(stem_of(name))][rest_of(name)].insert(name);
 }
 
-void StateIndex::erase(const std::string& name) {
-  auto& rests = stems_[stem_of(name)];
-  auto& names = rests[rest_of(name)];
-  names.erase(name);
-  if (names.empty()) {
-    rests.erase(rest_of(name));
+void StateIndex::erase(const std::string& name) noexcept {
+  const auto stem = stems_.find(stem_of(name));
+  if (stem == stems_.end()) {
+    return;
+  }
+  Rests& rests = stem->second;
+  if (const auto rest = rests.find(rest_of(name)); rest != rests.end()) {
+    rest->second.erase(name);
+    if (rest->second.empty()) {
+      rests.erase(rest);
+    }
   }
   if (rests.empty()) {
-    stems_.erase(stem_of(name));
+    stems_.erase(stem);
   }
 }
 

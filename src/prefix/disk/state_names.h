@@ -46,15 +46,20 @@ std::string key_label(std::string_view key);
 class StateIndex {
  public:
   void insert(const std::string& name);
-  void erase(const std::string& name);
+  void erase(const std::string& name) noexcept;
   bool contains(const std::string& name) const;
   // The length of the longest prefix whose name is here; 0 for none.
   std::size_t longest(const StateNames& names) const;
 
  private:
-  // By stem, then by the number of tokens after the full pages.
-  std::unordered_map<std::string, std::map<std::size_t, std::set<std::string>, std::greater<>>>
-      stems_;
+  // So that a search needs no string of its own.
+  struct StemHash : std::hash<std::string_view> {
+    using is_transparent = void;  // NOLINT(readability-identifier-naming)
+  };
+  // By the number of tokens after the full pages.
+  using Rests = std::map<std::size_t, std::set<std::string>, std::greater<>>;
+
+  std::unordered_map<std::string, Rests, StemHash, std::equal_to<>> stems_;
 };
 
 }  // namespace cairn

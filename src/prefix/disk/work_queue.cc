@@ -1,5 +1,8 @@
 #include "prefix/disk/work_queue.h"
 
+#include <spdlog/spdlog.h>
+
+#include <exception>
 #include <utility>
 
 namespace cairn {
@@ -35,7 +38,11 @@ void WorkQueue::serve() {
     const Task task = std::move(tasks_.front());
     tasks_.pop_front();
     lock.unlock();
-    task();
+    try {
+      task();
+    } catch (const std::exception& error) {
+      spdlog::warn("the disk cache left a task undone: {}", error.what());
+    }
   }
 }
 

@@ -8,7 +8,7 @@
 
 namespace cairn {
 
-// A thread that runs tasks one by one. Tasks must not throw. Any thread may add one.
+// A thread that runs tasks one by one. What one throws is logged. Any thread may add one.
 class WorkQueue {
  public:
   using Task = std::function<void()>;
