@@ -1,7 +1,7 @@
 #include "base/thread_pool.h"
 
 #include <algorithm>
-#include <system_error>
+#include <exception>
 #include <utility>
 
 #include "base/error.h"
@@ -32,7 +32,7 @@ ThreadPool::ThreadPool(std::size_t threads) : shares_(std::max<std::size_t>(thre
     for (std::size_t thread = 1; thread < size(); ++thread) {
       workers_.emplace_back([this, thread] { serve(thread); });
     }
-  } catch (const std::system_error& error) {
+  } catch (const std::exception& error) {
     stop();
     fail(ErrorCode::kInvalidArgument, "cannot start {} threads ({}); ask for fewer with -t",
          threads, error.what());

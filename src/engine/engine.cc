@@ -171,20 +171,22 @@ void Engine::serve() {
         scheduler_.idle_prefill().add(std::move(wish));
       }
       take_snapshot();
-      stepping_ = true;
-      lock.unlock();
-      scheduler_.step();
-    } catch (const std::exception&) {
-      // The scheduler's own bookkeeping failed, as for lack of memory: no one request's fault.
-      scheduler_.fail_all(std::current_exception());
+    } catch (const std::bad_alloc&) {
+      spdlog::debug("dropped an idle prefill or a status, for lack of memory");
     }
-    if (!lock.owns_lock()) {
-      lock.lock();
-    }
+    stepping_ = true;
+    lock.unlock();
+    scheduler_.step();
+    lock.lock();
     stepping_ = false;
     step_ended_.notify_all();
   }
-  scheduler_.fail_all(std::make_exception_ptr(Error(ErrorCode::kIo, "the engine has stopped")));
+  try {
+    fail(ErrorCode::kIo, "the engine has stopped");
+  } catch (const std::exception&) {
+    // That error, or else the lack of memory for it.
+    scheduler_.fail_all(std::current_exception());
+  }
   try_to_store([&] { scheduler_.tiers().write_back_all(); });
 }
 

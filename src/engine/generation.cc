@@ -6,17 +6,39 @@
 
 namespace cairn {
 
-void AnswerChannel::send(Answer part) {
-  std::unique_lock lock(mutex_);
-  Answer& unread = unread_ ? *unread_ : unread_.emplace();
+namespace {
+
+// Like reserve, but doubling, so that an answer that is read only at its end stays linear.
+template <class List>
+void make_room_for_more(List& list, std::size_t more) {
+  if (list.size() + more > list.capacity()) {
+    list.reserve(std::max(list.size() + more, 2 * list.capacity()));
+  }
+}
+
+// Whole or not at all, since readers count on a log-probability for each token.
+void join_parts(Answer& unread, Answer part) {
+  make_room_for_more(unread.tokens, part.tokens.size());
+  make_room_for_more(unread.logprobs, part.logprobs.size());
+  unread.text += part.text;
   unread.tokens.insert(unread.tokens.end(), part.tokens.begin(), part.tokens.end());
   std::ranges::move(part.logprobs, std::back_inserter(unread.logprobs));
-  unread.text += part.text;
   unread.timings = part.timings;
   unread.stop = part.stop;
   unread.stop_string = std::move(part.stop_string);
-  unread.loop = part.loop;
+  unread.loop = std::move(part.loop);
   unread.scores = std::move(part.scores);
+}
+
+}  // namespace
+
+void AnswerChannel::send(Answer part) {
+  std::unique_lock lock(mutex_);
+  if (unread_) {
+    join_parts(*unread_, std::move(part));
+  } else {
+    unread_ = std::move(part);
+  }
   if (is_ready()) {
     lock.unlock();
     ready_.notify_one();

@@ -1,5 +1,7 @@
 #include "engine/job.h"
 
+#include <spdlog/spdlog.h>
+
 #include <algorithm>
 #include <utility>
 
@@ -70,9 +72,15 @@ DraftStream Job::draft_stream() {
       !saves.empty()) {
     most = std::max<std::size_t>(saves.front().length - length, 2) - 2;
   }
+  DraftStream stream = without_drafts();
+  stream.most = most;
+  return stream;
+}
+
+DraftStream Job::without_drafts() {
   return {{tokens_, &state_, timings_.prompt_tokens, visit_->salt(), visit_->is_enabled()},
           &draft_track_,
-          most};
+          0};
 }
 
 void Job::count_drafts(std::size_t drafted, std::size_t accepted) {
@@ -110,12 +118,17 @@ void Job::report(std::size_t batch) {
   channel_->send(std::move(part));
 }
 
-void Job::fail(std::exception_ptr failure) {
+void Job::fail(std::exception_ptr failure) noexcept {
   outcome_ = Outcome::kFailed;
   // Without drafts, the tokens before the fault would have been sent.
   if (!unsent_.tokens.empty()) {
     unsent_.timings = timings_;
-    channel_->send(std::exchange(unsent_, {}));
+    unsent_.logprobs.resize(std::min(unsent_.logprobs.size(), unsent_.tokens.size()));
+    try {
+      channel_->send(std::exchange(unsent_, {}));
+    } catch (const std::bad_alloc&) {
+      spdlog::debug("a failed request lost its last tokens, for lack of memory");
+    }
   }
   channel_->fail(std::move(failure));
 }
@@ -126,10 +139,11 @@ void Job::generate(std::span<const float> logits) {
   tokens_.push_back(token);
   ++timings_.generated_tokens;
   timings_.reasoning_tokens = writer_->reasoning_tokens();
-  part.tokens.push_back(token);
   if (top_logprobs_) {
     part.logprobs.push_back(compute_logprobs(logits, token, *top_logprobs_));
   }
+  // Last, so that fail() sends no token without its log-probability.
+  part.tokens.push_back(token);
 }
 
 std::optional<StopReason> Job::stop_reason() const {

@@ -51,6 +51,8 @@ class Job {
 
   // The job as a drafter sees it, with as many drafts as its limits leave room for.
   DraftStream draft_stream();
+  // The same with room for none, which cannot throw.
+  DraftStream without_drafts();
   std::span<const Token> drafts() const { return draft_track_.drafts; }
   void count_drafts(std::size_t drafted, std::size_t accepted);
 
@@ -65,7 +67,7 @@ class Job {
   bool advance(std::span<const float> logits, std::optional<Token> draft = std::nullopt);
   // Sends what advance() found, once the step has settled. `batch` jobs took part in it.
   void report(std::size_t batch);
-  void fail(std::exception_ptr failure);
+  void fail(std::exception_ptr failure) noexcept;
 
   // For the scheduler.
   std::size_t awaited = 0;       // The length of a prefix that it waits for another job to read.

@@ -54,6 +54,16 @@ bool exceeds_tokens(const CacheLayout& layout, const std::list<Job>& running, st
   return more > most;
 }
 
+// What `work` throws fails `job` and no other.
+template <class Work>
+void on_behalf_of(Job& job, const Work& work) {
+  try {
+    work();
+  } catch (const std::exception&) {
+    job.fail(std::current_exception());
+  }
+}
+
 }  // namespace
 
 Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
@@ -74,7 +84,7 @@ Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
 
 void Scheduler::enqueue(std::list<Job>& jobs) {
   for (Job& job : jobs) {
-    job.enter(tiers_, speculator_.is_enabled());
+    on_behalf_of(job, [&] { job.enter(tiers_, speculator_.is_enabled()); });
   }
   waiting_.splice(waiting_.end(), jobs);
 }
@@ -86,11 +96,27 @@ void Scheduler::step() {
   }
   idle_prefill_.give_way();
   remove_ended_jobs();
+  try {
+    step_jobs();
+  } catch (const std::exception&) {
+    // The step's own bookkeeping failed, as for lack of memory. No job is to blame, but to give up
+    // none could mean to try for ever.
+    const auto is_live = [](const Job& job) { return !job.is_over(); };
+    const auto youngest = std::find_if(running_.rbegin(), running_.rend(), is_live);
+    if (youngest != running_.rend()) {
+      youngest->fail(std::current_exception());
+    }
+  }
+  remove_ended_jobs();
+}
+
+void Scheduler::step_jobs() {
   start_waiting_jobs();
   while (bytes_needed_by_running() > options_.cache_bytes || overfills_the_device(nullptr)) {
     park_youngest();
   }
   finish_reads();
+  remove_ended_jobs();
   if (const std::vector<Share> shares = plan(); !shares.empty() && !run(shares)) {
     // Memory is held outside the running jobs, as for a slot file, or the system has no more.
     if (running_.size() > 1) {
@@ -99,7 +125,6 @@ void Scheduler::step() {
     }
     std::this_thread::sleep_for(kPause);
   }
-  remove_ended_jobs();
 }
 
 bool Scheduler::run(std::span<const Share> shares) {
@@ -144,7 +169,7 @@ void Scheduler::remove_ended_jobs() {
 
 void Scheduler::stop_running(Job& job) {
   if (speculator_.is_enabled() && job.is_streaming()) {
-    speculator_.leave(job.draft_stream());
+    speculator_.leave(job.without_drafts());
   }
   SequenceState state = std::exchange(job.state(), {});
   try {
@@ -169,32 +194,42 @@ void Scheduler::start_waiting_jobs() {
   const std::size_t most = std::min(options_.parallel, options_.step_rows);
   for (auto next = waiting_.begin(); next != waiting_.end() && running_.size() < most;) {
     const auto place = next++;
-    Job& job = *place;
-    if (is_following(job)) {
-      continue;
-    }
-    CacheVisit::Offer offer = job.visit().look_up(job.tokens());
-    borrow_from_running(job, offer.in_memory);
-    offer.in_store = offer.in_store > offer.in_memory.state.length() ? offer.in_store : 0;
-    if ((offer.in_store > 0 && shares_pages_being_read(job)) ||
-        follow_a_running_job(job, offer.length())) {
-      continue;
-    }
-    const SequenceState none;
-    const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
-    const std::size_t tokens = own_tokens(pool_.layout(), running_, job, start);
-    if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes ||
-        (!running_.empty() &&
-         exceeds_tokens(pool_.layout(), running_, tokens, options_.running_tokens)) ||
-        overfills_a_step_of_branches(job, offer.length()) || overfills_the_device(&job)) {
+    bool has_room = true;
+    on_behalf_of(*place, [&] { has_room = try_to_start(place); });
+    if (!has_room) {
       return;
     }
-    job.start(slots_.occupy(job.wanted_slot()));
-    running_.splice(running_.end(), waiting_, place);
-    if (std::optional<SequenceState> state = job.visit().accept(std::move(offer), job.tokens())) {
-      job.resume(std::move(*state));
-    }
   }
+}
+
+// Returns false if the job does not fit, and so those behind it must wait too.
+bool Scheduler::try_to_start(std::list<Job>::iterator place) {
+  Job& job = *place;
+  if (is_following(job)) {
+    return true;
+  }
+  CacheVisit::Offer offer = job.visit().look_up(job.tokens());
+  borrow_from_running(job, offer.in_memory);
+  offer.in_store = offer.in_store > offer.in_memory.state.length() ? offer.in_store : 0;
+  if ((offer.in_store > 0 && shares_pages_being_read(job)) ||
+      follow_a_running_job(job, offer.length())) {
+    return true;
+  }
+  const SequenceState none;
+  const SequenceState& start = offer.in_store > 0 ? none : offer.in_memory.state;
+  const std::size_t tokens = own_tokens(pool_.layout(), running_, job, start);
+  if (bytes_needed_by_running() + bytes_needed(job, start) > options_.cache_bytes ||
+      (!running_.empty() &&
+       exceeds_tokens(pool_.layout(), running_, tokens, options_.running_tokens)) ||
+      overfills_a_step_of_branches(job, offer.length()) || overfills_the_device(&job)) {
+    return false;
+  }
+  job.start(slots_.occupy(job.wanted_slot()));
+  running_.splice(running_.end(), waiting_, place);
+  if (std::optional<SequenceState> state = job.visit().accept(std::move(offer), job.tokens())) {
+    job.resume(std::move(*state));
+  }
+  return true;
 }
 
 void Scheduler::borrow_from_running(const Job& job, Lookup& found) const {
@@ -268,10 +303,12 @@ void Scheduler::finish_reads() {
     if (!is_reading(job)) {
       continue;
     }
-    if (std::optional<SequenceState> state =
-            job.visit().finish_reading(job.tokens(), std::exchange(timeout, {}))) {
-      job.resume(std::move(*state));
-    }
+    on_behalf_of(job, [&] {
+      if (std::optional<SequenceState> state =
+              job.visit().finish_reading(job.tokens(), std::exchange(timeout, {}))) {
+        job.resume(std::move(*state));
+      }
+    });
   }
 }
 

@@ -29,7 +29,8 @@ class Scheduler {
   // Takes every job out of `jobs`.
   void enqueue(std::list<Job>& jobs);
   bool is_idle() const { return !has_jobs() && !idle_prefill_.has_work(); }
-  // Runs one step, or waits a moment for a state or for memory that is on its way.
+  // Runs one step, or waits a moment for a state or for memory that is on its way. It does not
+  // throw: a fault, even in its own bookkeeping, fails one job.
   void step();
   void fail_all(const std::exception_ptr& failure);
 
@@ -41,7 +42,9 @@ class Scheduler {
  private:
   bool has_jobs() const { return !waiting_.empty() || !running_.empty(); }
   void remove_ended_jobs();
+  void step_jobs();
   void start_waiting_jobs();
+  bool try_to_start(std::list<Job>::iterator place);
   void borrow_from_running(const Job& job, Lookup& found) const;
   bool is_following(const Job& job) const;
   bool shares_pages_being_read(const Job& job) const;

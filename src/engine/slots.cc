@@ -56,9 +56,11 @@ std::size_t Slots::restore(std::size_t slot, SavedSlot saved) {
   for (SavedState& kept : saved.states) {
     tiers_->save(saved.salt, std::move(kept.state), std::max(kept.role, StateRole::kOrdinary));
   }
+  const std::size_t resumable = tiers_->memory().find(saved.salt, saved.tokens).state.length();
+  // Last, so that a restore that fails leaves the slot as it was.
   target.salt = std::move(saved.salt);
   target.tokens = std::move(saved.tokens);
-  return tiers_->memory().find(target.salt, target.tokens).state.length();
+  return resumable;
 }
 
 std::size_t Slots::erase(std::size_t slot) {

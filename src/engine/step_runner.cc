@@ -1,5 +1,7 @@
 #include "engine/step_runner.h"
 
+#include <spdlog/spdlog.h>
+
 #include <optional>
 #include <utility>
 
@@ -21,8 +23,13 @@ std::vector<Share> with_relatives_together(std::span<const Share> shares) {
 }  // namespace
 
 bool StepRunner::run(std::span<const Share> shares, std::size_t spare_rows) {
-  if (speculator_->is_enabled()) {
-    draft(shares, spare_rows);
+  try {
+    if (speculator_->is_enabled()) {
+      draft(shares, spare_rows);
+    }
+  } catch (const std::exception& error) {
+    spdlog::debug("a step has no drafts: {}", error.what());
+    return attempt(shares, false);
   }
   return attempt(shares, true);
 }
@@ -90,15 +97,16 @@ bool StepRunner::attempt(std::span<const Share> shares, bool with_drafts) {
   seconds -= speculator_->now();
   backend_->settle(std::move(*step));
   seconds += speculator_->now();
-  if (with_drafts && joined.size() == shares.size()) {
-    speculator_->observe(drafts, accepted, seconds);
-  }
   ++status_->steps;
   for (const Member& member : joined) {
     report(member, joined.size());
   }
   for (auto& [job, planned, state] : saves) {
     job->visit().save(std::move(state), planned);
+  }
+  // Last, since it may throw, and a job must report each token before it samples the next.
+  if (with_drafts && joined.size() == shares.size()) {
+    speculator_->observe(drafts, accepted, seconds);
   }
   return true;
 }
@@ -150,7 +158,7 @@ void StepRunner::add_saves(Step& step, const Member& member, std::vector<Save>& 
       saves.push_back({&job, planned, tiers_->with_room(planned.role, [&] {
                          return step.checkpoint(job.state(), planned.length);
                        })});
-    } catch (const Error&) {
+    } catch (const std::exception&) {
       tiers_->count_save(planned.purpose, false);
     }
   }
