@@ -34,7 +34,7 @@ Metadata vocabulary_with_overlapping_tags() {
 TEST(AddedTokens, ATextWithManyGoesInShortPartsThatGiveTheTokensOfTheWhole) {
   const Tokenizer tokenizer(vocabulary_with_overlapping_tags());
   std::mt19937 random(1);
-  constexpr std::array kPieces = {"a", "a", "b", "b", "x", " ", "<t>"};
+  constexpr std::array kPieces = {"a", "b", "ab", "bbab", "x", " ", "<t>"};
   for (int round = 0; round < 8; ++round) {
     std::string text;
     while (text.size() < 10000) {
