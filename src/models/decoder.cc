@@ -5,6 +5,7 @@
 #include <variant>
 
 #include "base/error.h"
+#include "models/rope.h"
 
 namespace cairn {
 namespace {
@@ -75,7 +76,7 @@ void Decoder::finish() {
   const Value input = add_norm("output_norm");
   program().logits = add_linear(head, input, value("logits", program().vocabulary_size));
   add_soft_cap(program().logits);
-  program().trained_context = std::max(reader().size("context_length"), context());
+  program().trained_context = std::max(read_trained_context(reader()), context());
   reader().check_all_used();
 }
 

@@ -28,7 +28,11 @@ std::string describe(const Shape& shape) {
 }  // namespace
 
 ModelReader::ModelReader(const ModelFile& file)
-    : file_(&file), architecture_(file.metadata().text("general.architecture")) {}
+    : file_(&file), architecture_(file.metadata().text("general.architecture")) {
+  for (const Tensor& tensor : file.tensors()) {
+    unused_.insert(tensor.name);
+  }
+}
 
 std::string ModelReader::full_key(std::string_view key) const {
   return fmt::format("{}.{}", architecture_, key);
@@ -111,7 +115,7 @@ const Tensor& ModelReader::tensor(const std::string& name) {
   if (found == nullptr) {
     reject(fmt::format("tensor {} is missing", name));
   }
-  used_.insert(found);
+  unused_.erase(name);
   return *found;
 }
 
@@ -142,16 +146,15 @@ std::vector<float> ModelReader::optional_vector(const std::string& name, std::si
 }
 
 void ModelReader::skip(std::string_view prefix) {
-  for (const Tensor& candidate : file_->tensors()) {
-    if (candidate.name.starts_with(prefix)) {
-      used_.insert(&candidate);
-    }
+  auto name = unused_.lower_bound(prefix);
+  while (name != unused_.end() && name->starts_with(prefix)) {
+    name = unused_.erase(name);
   }
 }
 
 void ModelReader::check_all_used() const {
   for (const Tensor& candidate : file_->tensors()) {
-    if (!used_.contains(&candidate)) {
+    if (unused_.contains(candidate.name)) {
       fail(ErrorCode::kUnsupported,
            "{} has a tensor {:?} that is no part of Cairn's {} architecture; use another GGUF "
            "file of this model",

@@ -58,7 +58,7 @@ class ModelReader {
 
   const ModelFile* file_;
   std::string architecture_;
-  std::set<const Tensor*> used_;
+  std::set<std::string_view> unused_;  // Tensors, by name.
 };
 
 }  // namespace cairn

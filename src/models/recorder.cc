@@ -61,6 +61,8 @@ std::size_t Recorder::rope(Rope::Pairing pairing, std::size_t head_size, bool fo
     program_->ropes.push_back(std::move(settings.rope));
     context_ = settings.context;
   }
+  // Layers may differ in their number of heads, and so in a head's size.
+  check_rope_fits(*reader_, 2 * program_->ropes[entry->second].frequencies.size(), head_size);
   return entry->second;
 }
 

@@ -12,6 +12,9 @@ namespace cairn {
 namespace {
 
 constexpr double kLongestContext = 1 << 30;
+// Where the cache does not grow, the memory budget does not shorten the context, and a sampler that
+// looks back over all of it allocates for every token.
+constexpr std::size_t kLongestTrainedContext = std::size_t{1} << 24;
 
 RopeScaling read_scaling(const ModelReader& reader) {
   const std::string name = reader.text("rope.scaling.type", "linear");
@@ -48,9 +51,7 @@ void apply_yarn(Rope& rope, double base, double factor, std::size_t original_con
 
 std::size_t read_channels(const ModelReader& reader, std::string_view key, std::size_t head_size) {
   const std::size_t channels = reader.size(key, head_size);
-  if (channels % 2 != 0 || channels > head_size) {
-    reader.reject(fmt::format("RoPE turns {} channels of a head of {}", channels, head_size));
-  }
+  check_rope_fits(reader, channels, head_size);
   return channels;
 }
 
@@ -64,6 +65,16 @@ std::vector<double> plain_frequencies(double base, std::size_t channels) {
 }
 
 }  // namespace
+
+std::size_t read_trained_context(const ModelReader& reader) {
+  return std::min(reader.size("context_length"), kLongestTrainedContext);
+}
+
+void check_rope_fits(const ModelReader& reader, std::size_t channels, std::size_t head_size) {
+  if (channels % 2 != 0 || channels > head_size) {
+    reader.reject(fmt::format("RoPE turns {} channels of a head of {}", channels, head_size));
+  }
+}
 
 Rope read_window_rope(const ModelReader& reader, Rope::Pairing pairing, std::size_t head_size) {
   const bool has_own = reader.count("rope.dimension_count_swa") > 0;
@@ -81,7 +92,7 @@ RopeSettings read_rope(ModelReader& reader, Rope::Pairing pairing, std::size_t h
       reader.positive("rope.scaling.factor", reader.positive("rope.scale_linear", 1));
   const double factor =
       scaling == RopeScaling::kNone ? 1 : overrides.factor.value_or(stored_factor);
-  const std::size_t trained = reader.size("context_length");
+  const std::size_t trained = read_trained_context(reader);
   const std::size_t stored_original = reader.count("rope.scaling.original_context_length");
   const std::size_t original =
       overrides.original_context.value_or(stored_original > 0 ? stored_original : trained);

@@ -163,7 +163,12 @@ CodedLogprobs BaseReader::read_row(std::size_t index, std::span<std::uint16_t> s
              std::as_writable_bytes(scratch).data());
   RowHeader header;
   std::memcpy(header.data(), scratch.data(), sizeof(header));
-  return {header[0], header[1], scratch.subspan(kRowHeaderWords, vocabulary_size_)};
+  const auto [step, floor] = header;
+  // Wide bounds, which only keep every log-probability and its exponential finite.
+  if (!(step >= 0 && step * kHighestCode <= 2 * kDepth && floor >= -4 * kDepth && floor <= 1)) {
+    reject_row(index);
+  }
+  return {step, floor, scratch.subspan(kRowHeaderWords, vocabulary_size_)};
 }
 
 // The format has no checksum, but a row's probabilities add up to 1, less those too small to count.
@@ -171,10 +176,14 @@ void BaseReader::check_mass(std::size_t index, double mass) const {
   constexpr double kRounding = 0.002;
   const double uncounted = static_cast<double>(vocabulary_size_) * std::exp(-kDepth);
   if (!(mass < 1 + kRounding && mass > 1 - kRounding - uncounted)) {
-    fail(ErrorCode::kInvalidArgument,
-         "{} is damaged: probabilities in chunk {} do not add up to 1; {}", file_.path().string(),
-         index / corpus_.scored_per_chunk() + 1, kRemedy);
+    reject_row(index);
   }
+}
+
+void BaseReader::reject_row(std::size_t index) const {
+  fail(ErrorCode::kInvalidArgument,
+       "{} is damaged: probabilities in chunk {} do not add up to 1; {}", file_.path().string(),
+       index / corpus_.scored_per_chunk() + 1, kRemedy);
 }
 
 BaseComparison BaseReader::compare(std::size_t index, std::span<const float> logits,

@@ -59,6 +59,7 @@ class BaseReader {
   CodedLogprobs read_row(std::size_t index, std::span<std::uint16_t> scratch) const;
   void check_mass(std::size_t index, double mass) const;
   void check_chunk_ends() const;
+  [[noreturn]] void reject_row(std::size_t index) const;
 
   MappedFile file_;
   std::size_t vocabulary_size_;

@@ -2,21 +2,29 @@
 
 #include <ggml-cpp.h>
 #include <llama.h>
+#include <utf8proc.h>
 
 #include <algorithm>
 #include <array>
 #include <cmath>
 #include <deque>
 #include <mutex>
+#include <span>
 #include <string>
 #include <unordered_set>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace cairn {
 namespace {
 
 constexpr const char* kTokensKey = "tokenizer.ggml.tokens";
+constexpr const char* kTypesKey = "tokenizer.ggml.token_type";
+// Far above what any vocabulary needs.
+constexpr std::size_t kMostTokenBytes = 16384;
+constexpr std::size_t kMostNoteBytes = 4 * kMiB;
+constexpr std::int64_t kMostScalarKeys = 256;
 
 [[noreturn]] void fail_damaged(const std::string& cause) {
   fail(ErrorCode::kBadModel, "the model's vocabulary is damaged: {}; download or convert it again",
@@ -49,6 +57,55 @@ void check_tokens_differ(const std::vector<std::string>& tokens) {
     }
     if (!seen.insert(text).second) {
       fail_damaged(fmt::format("entry {} repeats {:?}", id, text));
+    }
+  }
+}
+
+// Byte-level BPE spells a printable byte as itself, and the 68 others from U+0100.
+std::size_t count_foreign_characters(std::string_view token) {
+  std::size_t count = 0;
+  while (!token.empty()) {
+    utf8proc_int32_t point = -1;
+    const utf8proc_ssize_t width = utf8proc_iterate(
+        reinterpret_cast<const utf8proc_uint8_t*>(token.data()), std::ssize(token), &point);
+    const bool spells_byte =
+        (point > 0x20 && point < 0x7F) || (point > 0xA0 && point < 0x144 && point != 0xAD);
+    count += spells_byte ? 0 : 1;
+    token.remove_prefix(width > 0 ? static_cast<std::size_t>(width) : 1);
+  }
+  return count;
+}
+
+bool is_byte_level(const Metadata& metadata) {
+  const std::string pre_tokenizer = metadata.text("tokenizer.ggml.pre", "");
+  return metadata.text("tokenizer.ggml.model") == "gpt2" && pre_tokenizer != "gemma4" &&
+         pre_tokenizer != "sarvam-moe";
+}
+
+// For each character of an ordinary token that spells no byte, libllama writes a note that quotes
+// the whole token. A few kilobytes of them would take gigabytes, or abort it.
+void check_spellings(const Metadata& metadata) {
+  constexpr std::size_t kNoteFrameBytes = 20;
+  const std::vector<std::string>& tokens = metadata.texts(kTokensKey);
+  std::span<const std::int64_t> types;
+  if (metadata.contains(kTypesKey)) {
+    types = metadata.integers(kTypesKey);
+  }
+  const bool byte_level = is_byte_level(metadata);
+  std::size_t note_bytes = 0;
+  for (std::size_t id = 0; id < tokens.size(); ++id) {
+    const std::string& token = tokens[id];
+    if (token.size() > kMostTokenBytes) {
+      fail_damaged(fmt::format("entry {} has {} bytes, above the limit of {}", id, token.size(),
+                               kMostTokenBytes));
+    }
+    const bool is_ordinary =
+        id >= types.size() || static_cast<std::int32_t>(types[id]) == LLAMA_TOKEN_TYPE_NORMAL;
+    if (byte_level && is_ordinary) {
+      note_bytes += count_foreign_characters(token) * (token.size() + kNoteFrameBytes);
+    }
+    if (note_bytes > kMostNoteBytes) {
+      fail_damaged(fmt::format("entry {} is not spelled as byte-level BPE is", id));
     }
   }
 }
@@ -93,6 +150,10 @@ void copy_scalars(const Metadata& from, std::size_t tokens, gguf_context* to) {
     } else if (key.starts_with("tokenizer.ggml.add_")) {
       gguf_set_val_bool(to, key.c_str(), from.boolean(key, false));
     }
+    // ggml searches all keys for each that it adds.
+    if (gguf_get_n_kv(to) > kMostScalarKeys) {
+      fail_damaged(fmt::format("it has more than {} settings", kMostScalarKeys));
+    }
   }
 }
 
@@ -106,6 +167,7 @@ gguf_context_ptr checked_copy(const Metadata& metadata) {
   if (tokens < 256) {
     fail_damaged(fmt::format("its {} entries cannot spell every byte", tokens));
   }
+  check_spellings(metadata);
   check_tokens_differ(metadata.texts(kTokensKey));
 
   gguf_context_ptr copy(gguf_init_empty());
@@ -119,7 +181,7 @@ gguf_context_ptr checked_copy(const Metadata& metadata) {
   if (const char* key = "tokenizer.ggml.scores"; metadata.contains(key)) {
     copy_per_token<float>(metadata.reals(key), key, GGUF_TYPE_FLOAT32, tokens, copy.get());
   }
-  if (const char* key = "tokenizer.ggml.token_type"; metadata.contains(key)) {
+  if (const char* key = kTypesKey; metadata.contains(key)) {
     copy_per_token<std::int32_t>(metadata.integers(key), key, GGUF_TYPE_INT32, tokens, copy.get());
   }
   return copy;

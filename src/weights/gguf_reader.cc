@@ -19,9 +19,13 @@ static_assert(std::endian::native == std::endian::little);
 
 // In a large file, a damaged count can pass for the size of the file and still exhaust memory.
 // These limits are far above what any model needs.
-constexpr std::uint64_t kMaxCount = std::uint64_t{1} << 24;
+constexpr std::uint64_t kMaxKeys = std::uint64_t{1} << 16;
+constexpr std::uint64_t kMaxTensors = std::uint64_t{1} << 18;
+constexpr std::uint64_t kMaxElements = std::uint64_t{1} << 24;
 constexpr std::uint64_t kMaxStringBytes = 256 * kMiB;
 constexpr std::uint64_t kMaxNameBytes = 1024;
+// For all values together. In memory, an element takes up to eight times what it does in the file.
+constexpr std::uint64_t kMaxValueBytes = 512 * kMiB;
 
 struct PlacedTensor {
   Tensor tensor;
@@ -35,8 +39,8 @@ class Reader {
 
   GgufContents read() {
     read_magic_and_version();
-    const std::uint64_t tensor_count = read_count("the number of tensors");
-    const std::uint64_t key_count = read_count("the number of keys");
+    const std::uint64_t tensor_count = read_count("the number of tensors", kMaxTensors);
+    const std::uint64_t key_count = read_count("the number of keys", kMaxKeys);
     Metadata metadata(path_);
     for (std::uint64_t index = 0; index < key_count; ++index) {
       read_entry(metadata);
@@ -80,12 +84,19 @@ class Reader {
     return number;
   }
 
-  std::uint64_t read_count(std::string_view what, std::uint64_t limit = kMaxCount) {
+  std::uint64_t read_count(std::string_view what, std::uint64_t limit) {
     const auto count = read_number<std::uint64_t>();
     if (count > limit) {
       damaged("{} is {}, above the limit of {}", what, count, limit);
     }
     return count;
+  }
+
+  void count_value_bytes(std::uint64_t bytes) {
+    value_bytes_ += bytes;
+    if (value_bytes_ > kMaxValueBytes) {
+      damaged("its metadata would take more than {} MiB of memory", kMaxValueBytes / kMiB);
+    }
   }
 
   std::string read_name(std::string_view what) {
@@ -128,7 +139,9 @@ class Reader {
   template <class Stored, class Held>
   Held read_element() {
     if constexpr (std::is_same_v<Stored, std::string>) {
-      return Held(take(read_count("the length of a string", kMaxStringBytes)));
+      const std::string_view text = take(read_count("the length of a string", kMaxStringBytes));
+      count_value_bytes(text.size());
+      return Held(text);
     } else {
       return static_cast<Held>(read_number<Stored>());
     }
@@ -139,7 +152,8 @@ class Reader {
     if (!is_array) {
       return read_element<Stored, Held>();
     }
-    const std::uint64_t count = read_count("the length of an array");
+    const std::uint64_t count = read_count("the length of an array", kMaxElements);
+    count_value_bytes(count * sizeof(Held));
     std::vector<Held> elements;
     while (elements.size() < count) {
       elements.push_back(read_element<Stored, Held>());
@@ -295,6 +309,7 @@ class Reader {
   const MappedFile& file_;
   std::string path_;
   std::size_t position_ = 0;
+  std::uint64_t value_bytes_ = 0;
 };
 
 }  // namespace

@@ -111,6 +111,24 @@ TEST(LoadProgram, RefusesGemmaSettingsThatDoNotFit) {
               HasSubstr("layer 4 has 2 KV heads of 64, but the layer that it shares has 1"));
 }
 
+TEST(LoadProgram, RefusesALaterLayerWhoseHeadsAreSmallerThanTheRope) {
+  const auto halve_second_heads = [](Metadata& metadata, auto&) {
+    metadata.erase("llama.attention.key_length");
+    metadata.set_integers("llama.attention.head_count", {6, 12});
+    metadata.set_integers("llama.attention.head_count_kv", {2, 4});
+  };
+  EXPECT_THAT(error_after("llama", halve_second_heads),
+              HasSubstr("RoPE turns 16 channels of a head of 8"));
+}
+
+TEST(LoadProgram, LimitsTheContextThatAFileClaims) {
+  const TemporaryFolder folder;
+  ModelRecipe recipe;
+  recipe.context_length = 1 << 30;
+  write_generated_model(recipe, folder / "model.gguf");
+  EXPECT_EQ(load_program(ModelFile(folder / "model.gguf")).trained_context, 1 << 24);
+}
+
 TEST(LoadProgram, NamesAMissingTensor) {
   EXPECT_THAT(error_after("qwen3", [](Metadata&, auto& tensors) { tensors.pop_back(); }),
               HasSubstr("tensor blk.1.ffn_down.weight is missing"));

@@ -4,6 +4,7 @@
 #include <gtest/gtest.h>
 
 #include <cmath>
+#include <cstring>
 #include <random>
 
 #include "base/error.h"
@@ -49,6 +50,20 @@ TEST(BaseFile, ARowComparesAsPlainLoopsDoInALargeOddVocabulary) {
   EXPECT_NEAR(found.divergence, expected, 3e-5);
   EXPECT_NEAR(found.base_loss, base_norm - 16, 1e-5);
   EXPECT_TRUE(found.same_top);
+}
+
+// Its first token takes all the probability, so the sum is right whatever the second has.
+TEST(BaseFile, ARowWithAnImpossibleStepIsRefused) {
+  const TemporaryFolder folder;
+  for (const float step : {-1e38F, -1.0F}) {
+    std::vector<std::uint16_t> row = {0, 0, 0, 0, 0, 65535};
+    std::memcpy(row.data(), &step, sizeof step);
+    BaseWriter writer(folder / "base", {3, {0, 1, 1}}, 2);
+    writer.append(row);
+    writer.commit();
+    EXPECT_THAT([&] { BaseReader(folder / "base", 2); },
+                testing::ThrowsMessage<Error>(testing::HasSubstr("is damaged")));
+  }
 }
 
 TEST(BaseFile, LogitsThatAreNotNumbersShowInTheirSum) {

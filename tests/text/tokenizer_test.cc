@@ -156,6 +156,15 @@ TEST(Tokenizer, NamesTheDamageInAVocabulary) {
   const std::vector<std::pair<std::string, std::function<void(Metadata&)>>> damages = {
       {"299 repeats", set_last_token("a")},
       {"299 repeats", set_last_token({'a', '\0', 'b'})},
+      {"299 has 50000 bytes", set_last_token(std::string(50000, ' '))},
+      {"299 is not spelled", set_last_token(std::string(3000, ' '))},
+      {"299 is not spelled", set_last_token(std::string(3000, '\xFF'))},
+      {"more than 256 settings",
+       [](Metadata& data) {
+         for (int key = 0; key < 300; ++key) {
+           data.set_count(fmt::format("tokenizer.ggml.{}_token_id", key), 0);
+         }
+       }},
       {"cannot spell", [](Metadata& data) { data.set_texts(kTokens, {"a"}); }},
       {kTokens, [](Metadata& data) { data.set_integers(kTokens, {1}); }},
       {"merges", [](Metadata& data) { data.set_count("tokenizer.ggml.merges", 1); }},

@@ -271,6 +271,27 @@ TEST_F(ConvertTest, NamesTheBadKeyOfAConfig) {
   EXPECT_TRUE(fails_on("config.json", "[]", kBadModel, "should hold an object"));
 }
 
+TEST_F(ConvertTest, LimitsTheSizesThatNoTensorVouchesFor) {
+  EXPECT_TRUE(config_fails({{"num_hidden_layers", "1025"}}, kBadModel, "from 1 to 1024"));
+  EXPECT_TRUE(config_fails({{"vocab_size", "1048577"}}, kBadModel, "from 1 to 1048576"));
+}
+
+TEST_F(ConvertTest, KeepsOnlyTheStartOfAHugeKeyForItsMessages) {
+  const std::string header =
+      object({{std::string(1000, 'k'), R"({"dtype": "F32", "shape": [-1]})"}});
+  EXPECT_TRUE(fails_on("model.safetensors", with_length(header), kBadModel,
+                       "at \"" + std::string(128, 'k') + "....shape[0]"));
+}
+
+TEST_F(ConvertTest, ReadsATemplateOfMillionsOfLines) {
+  std::string lines = "\r\n";
+  for (int doubling = 0; doubling < 22; ++doubling) {
+    lines += lines;
+  }
+  write_file(folder / "chat_template.jinja", lines);
+  EXPECT_TRUE(convert().metadata().text("tokenizer.chat_template") == std::string(1 << 22, '\n'));
+}
+
 TEST_F(ConvertTest, NamesAMissingFile) {
   for (const char* name : {"config.json", "tokenizer.json", "model.safetensors"}) {
     save();

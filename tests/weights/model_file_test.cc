@@ -102,6 +102,15 @@ TEST_F(ModelFileTest, CallsEveryShorterFileTruncated) {
   }
 }
 
+TEST_F(ModelFileTest, LimitsTheMemoryOfAllItsMetadata) {
+  const std::string texts = u32(GGUF_TYPE_STRING) + u64(1 << 24);
+  EXPECT_TRUE(rejects(
+      gguf({entry("a", GGUF_TYPE_STRING, text("x")), entry("b", GGUF_TYPE_ARRAY, texts)}, {}),
+      "more than 512 MiB of memory"));
+  EXPECT_TRUE(rejects("GGUF" + u32(3) + u64(1 << 19) + u64(0), "the number of tensors"));
+  EXPECT_TRUE(rejects("GGUF" + u32(3) + u64(0) + u64(1 << 17), "the number of keys"));
+}
+
 TEST_F(ModelFileTest, RandomDamageIsRejectedOrLeavesTensorsInsideTheFile) {
   std::mt19937 random(1);
   int rejected = 0;

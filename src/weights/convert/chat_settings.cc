@@ -9,6 +9,7 @@
 
 #include "base/mapped_file.h"
 #include "weights/convert/json_value.h"
+#include "weights/convert/replacement.h"
 #include "weights/placeholder.h"
 
 namespace cairn {
@@ -21,14 +22,11 @@ std::string read_template_file(const std::filesystem::path& path) {
   constexpr std::string_view kByteOrderMark = "\xEF\xBB\xBF";
   const MappedFile file(path);
   reject_placeholder(file);
-  std::string text(text_of(file));
+  std::string_view text = text_of(file);
   if (text.starts_with(kByteOrderMark)) {
-    text.erase(0, kByteOrderMark.size());
+    text.remove_prefix(kByteOrderMark.size());
   }
-  for (auto at = text.find("\r\n"); at != std::string::npos; at = text.find("\r\n", at + 1)) {
-    text.erase(at, 1);
-  }
-  return text;
+  return with_replaced(text, "\r\n", "\n");
 }
 
 void add_named_templates(const JsonValue& templates, Metadata& metadata) {

@@ -9,17 +9,28 @@
 #include "base/error.h"
 
 namespace cairn {
+namespace {
 
-// The bound keeps products of two sizes far from overflow.
-std::size_t size_at(const JsonValue& value, std::size_t fallback) {
-  constexpr std::size_t kMaxSize = std::size_t{1} << 24;
+// It keeps products of two sizes far from overflow.
+constexpr std::size_t kMaxSize = std::size_t{1} << 24;
+// Tables of these sizes are made before any tensor has vouched for them.
+constexpr std::size_t kMaxLayers = 1024;
+constexpr std::size_t kMaxVocabulary = std::size_t{1} << 20;
+
+std::size_t size_up_to(std::size_t limit, const JsonValue& value, std::size_t fallback = 0) {
   if (!value.present() && fallback != 0) {
     return fallback;
   }
-  if (!value.is_count() || value.count() == 0 || value.count() > kMaxSize) {
-    value.reject(fmt::format("a whole number from 1 to {}", kMaxSize));
+  if (!value.is_count() || value.count() == 0 || value.count() > limit) {
+    value.reject(fmt::format("a whole number from 1 to {}", limit));
   }
   return value.count();
+}
+
+}  // namespace
+
+std::size_t size_at(const JsonValue& value, std::size_t fallback) {
+  return size_up_to(kMaxSize, value, fallback);
 }
 
 std::size_t size_or_zero_at(const JsonValue& value) {
@@ -68,7 +79,7 @@ void ConfigReader::read_sizes(const UsualSettings& usual) {
   if (activation.text(usual.activation) != usual.activation) {
     activation.refuse(fmt::format("the activation {:?}", activation.text()));
   }
-  model.layers = record("block_count", size_at(text["num_hidden_layers"]));
+  model.layers = record("block_count", size_up_to(kMaxLayers, text["num_hidden_layers"]));
   model.width = record("embedding_length", size_at(text["hidden_size"]));
   model.ffn_width =
       record("feed_forward_length", size_at(text["intermediate_size"], usual.ffn_width));
@@ -80,7 +91,8 @@ void ConfigReader::read_sizes(const UsualSettings& usual) {
       size_at(text["head_dim"], usual.head_size != 0 ? usual.head_size : model.width / model.heads);
   record("attention.key_length", model.head_size);
   record("attention.value_length", model.head_size);
-  model.vocabulary_size = record("vocab_size", size_at(text["vocab_size"], usual.vocabulary_size));
+  model.vocabulary_size =
+      record("vocab_size", size_up_to(kMaxVocabulary, text["vocab_size"], usual.vocabulary_size));
   model.context = record("context_length", size_at(text["max_position_embeddings"], usual.context));
   record_real("attention.layer_norm_rms_epsilon", positive_at(text["rms_norm_eps"], 1e-6));
   model.tied_output = root["tie_word_embeddings"].boolean(usual.tied_output) ||

@@ -61,7 +61,11 @@ bool JsonValue::is_count() const {
 }
 
 JsonValue JsonValue::member(std::string_view key, const nlohmann::json* node) const {
-  return {document_, node, fmt::format("{}{}{}", place_, place_.empty() ? "" : ".", key)};
+  // Every value below it copies the place, so a huge key must not be part of it.
+  constexpr std::size_t kLongestShownKey = 128;
+  return {document_, node,
+          fmt::format("{}{}{}{}", place_, place_.empty() ? "" : ".",
+                      key.substr(0, kLongestShownKey), key.size() > kLongestShownKey ? "..." : "")};
 }
 
 JsonValue JsonValue::operator[](std::string_view key) const {

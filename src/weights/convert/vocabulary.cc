@@ -13,6 +13,7 @@
 
 #include "base/error.h"
 #include "weights/convert/model_config.h"
+#include "weights/convert/replacement.h"
 #include "weights/convert/tokenizer_kind.h"
 
 namespace cairn {
@@ -32,14 +33,6 @@ using TokenId = std::optional<std::size_t>;
 bool looks_like_control(std::string_view text) {
   return (text.starts_with("<|") && text.ends_with("|>")) ||
          (text.starts_with("<｜") && text.ends_with("｜>"));
-}
-
-std::string with_plain_spaces(std::string text) {
-  constexpr std::string_view kMark = "▁";
-  for (auto at = text.find(kMark); at != std::string::npos; at = text.find(kMark, at)) {
-    text.replace(at, kMark.size(), " ");
-  }
-  return text;
 }
 
 // A merge is "left right" in older files, and a pair in newer ones.
@@ -144,7 +137,7 @@ class VocabularyWriter {
     const bool control =
         (token["special"].boolean(false) || looks_like_control(text)) && text != "<|\"|>";
     // libllama looks for these in the raw text, before it marks spaces.
-    texts_[id] = control || is_gemma4_ ? text : with_plain_spaces(text);
+    texts_[id] = control || is_gemma4_ ? text : with_replaced(text, "▁", " ");
     types_[id] = control ? kControl : kUserDefined;
   }
 
