@@ -6,7 +6,12 @@ function(fuzz_targets folder)
   target_compile_options(cairn_fuzz_${folder} PRIVATE -O0)
 endfunction()
 
-fuzz_targets(files cairn_models cairn_prefix cairn_quality cairn_text)
+fuzz_targets(files cairn_drafting_model cairn_models cairn_prefix cairn_quality cairn_text)
+
+add_executable(damage_models damage_models.cc)
+target_link_libraries(damage_models PRIVATE cairn_fuzz_files)
+target_compile_options(damage_models PRIVATE -O0)
+set_target_properties(damage_models PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
 fuzz_targets(text cairn_text)
 

@@ -1,9 +1,9 @@
-#include "fuzz/target.h"
+#include "fuzz/files/file_targets.h"
 
 namespace cairn::fuzz {
 
 std::vector<Target> file_targets() {
-  return {};
+  return {gguf_target(), safetensors_target(), state_target(), base_file_target()};
 }
 
 }  // namespace cairn::fuzz
