@@ -57,11 +57,13 @@ def text_entry(name_bytes, text_bytes):
 @pytest.mark.parametrize(
     ("start", "limit"),
     [
+        (gguf(2**18 + 1, 0), 2**18),
+        (gguf(0, 2**16 + 1), 2**16),
         (gguf(0, 1, list_entry(2**24 + 1)), 2**24),
         (gguf(0, 1, text_entry(1025, 0)), 1024),
         (gguf(0, 1, text_entry(1, 256 * MIB + 1)), 256 * MIB),
     ],
-    ids=["list", "name", "string"],
+    ids=["tensors", "keys", "list", "name", "string"],
 )
 def test_a_gguf_file_that_claims_too_much_is_refused(tmp_path, start, limit):
     write_sparse(tmp_path / "model.gguf", start)
