@@ -53,6 +53,19 @@ format: .env/check/.installed
 	"$(CHECK_ENV)/bin/clang-format" -i $(CXX_FILES)
 	"$(CHECK_ENV)/bin/ruff" format .
 
+# Both are scripts that find node through the environment.
+WEB_TOOL = PATH="$(CHECK_ENV)/bin:$$PATH" CONDA_PREFIX="$(CHECK_ENV)" "$(CHECK_ENV)/bin"
+
+.PHONY: lint-web format-web
+lint: lint-web
+lint-web: .env/check/.installed
+	$(WEB_TOOL)/prettier --check --log-level warn src/server/web
+	$(WEB_TOOL)/tsc --project src/server/web/jsconfig.json
+
+format: format-web
+format-web: .env/check/.installed
+	$(WEB_TOOL)/prettier --write --log-level warn src/server/web
+
 bench: build-all .env/check/.installed
 	"$(CHECK_ENV)/bin/python" bench/compare.py $(if $(LLAMA_BENCH),--llama "$(LLAMA_BENCH)") \
 		$(if $(IK_BENCH),--ik "$(IK_BENCH)") $(ARGS)

@@ -22,6 +22,11 @@ dependencies:
   - ruff=0.15.9
   - mypy=1.20.0
   - mesa-lavapipe=26.2.3 # A Vulkan driver that needs no GPU.
+  - playwright-python=1.58.0
+  - playwright=1.58.2 # Its driver. The browser is the system's; see .ci/install-system-packages.
+  - markdown-it-py=4.2.0
+  - typescript=5.9.3
+  - prettier=3.8.1
   - pip
   - pip:
       - prometheus-client==0.27.0

@@ -123,7 +123,7 @@ void add_foreign_generation_flags(Flags& flags) {
 
 void add_foreign_server_flags(Flags& flags) {
   using enum Takes;
-  accept(flags, kNothing, {"--no-webui,--no-ui", "--no-cors-credentials"});
+  accept(flags, kNothing, {"--no-cors-credentials"});
   // llama-server runs them for its own web page. They change no answer, but are worth a word.
   flags.add({"--tools", "", "LLAMA_ARG_TOOLS"}, "NAMES", [](const std::string& /*value*/) {
     spdlog::warn("--tools: Cairn runs no tools itself; a request's own tools do not need the flag");
@@ -135,7 +135,6 @@ void add_foreign_server_flags(Flags& flags) {
          {{"--embedding,--embeddings", "LLAMA_ARG_EMBEDDINGS", kNothing, "embeddings"},
           {"--rerank,--reranking", "LLAMA_ARG_RERANKING", kNothing, "reranking"},
           {"--props", "LLAMA_ARG_ENDPOINT_PROPS", kNothing, "changing /props"},
-          {"--webui,--ui", "LLAMA_ARG_WEBUI,LLAMA_ARG_UI", kNothing, "a web page"},
           {"--path", "LLAMA_ARG_STATIC_PATH", kValue, "serving files"},
           {"--api-prefix", "LLAMA_ARG_API_PREFIX", kValue, "a prefix for its routes"},
           {"--ssl-key-file,--ssl-cert-file", "LLAMA_ARG_SSL_KEY_FILE,LLAMA_ARG_SSL_CERT_FILE",

@@ -110,6 +110,12 @@ void add_http_flags(Flags& flags, HttpOptions& http) {
             http.host);
   flags.add({"--port", "The port; 0 takes any free one (default: 8080)", "LLAMA_ARG_PORT"}, "PORT",
             http.port, 0, 65535);
+  flags.add_switch({"--webui,--ui", "on or off: serve the web page at / (default: on)",
+                    "LLAMA_ARG_WEBUI,LLAMA_ARG_UI"},
+                   http.web_page);
+  flags.add_switch(
+      {"--no-webui,--no-ui", "Serve no web page", "LLAMA_ARG_NO_WEBUI,LLAMA_ARG_NO_UI"},
+      [&](const std::string& value) { http.web_page = !parse_bool(value); });
   add_access_flags(flags, http);
   add_limit_flags(flags, http);
 }

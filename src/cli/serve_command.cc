@@ -40,16 +40,18 @@ void add_server_flags(Flags& flags, ServeOptions& options) {
 
 // `model_field` is what a request needs to choose a model, if it has to.
 void print_what_to_try(const std::string& name, const std::string& model_field,
-                       const std::string& url, bool needs_key, bool has_disk_tier) {
+                       const std::string& url, const HttpOptions& http, bool has_disk_tier) {
   fmt::print(R"(Serving {0} at {1}
 
-Try:
+{4}
   curl {1}/v1/chat/completions{2} \
     -d '{{{3}"messages": [{{"role": "user", "content": "What is a cairn?"}}], "max_tokens": 100}}'
 
 or give an OpenAI client the base URL {1}/v1. Ctrl-C stops the server.
 )",
-             printable(name), url, needs_key ? " -H 'Authorization: Bearer KEY'" : "", model_field);
+             printable(name), url, http.api_keys.empty() ? "" : " -H 'Authorization: Bearer KEY'",
+             model_field,
+             http.web_page ? "Open that address in a browser to chat, or try:" : "Try:");
   if (!has_disk_tier) {
     fmt::print("To reuse prompts after a restart, add --cache-disk 20G. It stores them on disk.\n");
   }
@@ -80,7 +82,6 @@ void run_serve(Arguments arguments) {
   }
   const HeapTrimmer trimmer;
   HttpServer server(options.http);
-  const bool needs_key = !options.http.api_keys.empty();
 
   const WrapRoutes wrap = [&](std::vector<Route>& routes) {
     if (recorder) {
@@ -94,7 +95,7 @@ void run_serve(Arguments arguments) {
     stop->tolerate(SIGTERM);
     const std::string url = server.url();
     server.serve(std::move(routes), [&] {
-      print_what_to_try(name, model_field, url, needs_key, model_options.disk.has_tier());
+      print_what_to_try(name, model_field, url, options.http, model_options.disk.has_tier());
       if (stop->wait() == SIGTERM) {
         server.drain([&] { return stop->take(); });
       }

@@ -10,11 +10,24 @@
 #include "cli/memory_budget.h"
 #include "cli/prefix_flags.h"
 #include "server/anthropic_routes.h"
+#include "server/cache_route.h"
 #include "server/metrics_route.h"
 #include "server/responses_routes.h"
 #include "server/systemone_routes.h"
 
 namespace cairn {
+namespace {
+
+BudgetParts budget_parts(const ModelOptions& options, const LoadedModel& model) {
+  const MemoryBudget budget(options, model.file, model.program, model.offload);
+  BudgetParts parts;
+  for (const MemoryPart& part : budget.parts(model.engine_options)) {
+    parts.emplace_back(part.name, part.bytes);
+  }
+  return parts;
+}
+
+}  // namespace
 
 void add_served_model_flags(Flags& flags, ServedModelOptions& options) {
   bool& prefill = options.generation.chat.prefill_assistant;
@@ -64,6 +77,7 @@ void ServedModel::add_routes() {
   add_anthropic_routes(service_, routes_);
   add_llama_routes(service_, routes_);
   add_metrics_route(service_, options_.metrics, routes_);
+  add_cache_route(service_, budget_parts(options_.model, model_), routes_);
   add_systemone_routes(service_, options_.decisions, routes_);
   add_slot_routes(service_,
                   options_.disk.slot_options(model_.file, *model_.backend, model_.cache_layout(),

@@ -124,6 +124,11 @@ std::vector<SlotStatus> Engine::slots() {
   return last_slots_;
 }
 
+CacheOutline Engine::outline(std::size_t most_states) {
+  const Lock lock = lock_between_steps();
+  return outline_cache(scheduler_.tiers().memory().tree(), most_states);
+}
+
 SavedSlot Engine::save_slot(std::size_t slot) {
   const Lock lock = lock_between_steps();
   return scheduler_.slots().save(slot);

@@ -11,6 +11,7 @@
 #include "engine/generation.h"
 #include "engine/request.h"
 #include "engine/scheduler.h"
+#include "prefix/cache_outline.h"
 #include "program/backend.h"
 #include "text/tokenizer.h"
 
@@ -44,6 +45,8 @@ class Engine {
   // During a long step, as it was before the step.
   EngineStatus status();
   std::vector<SlotStatus> slots();
+  // Waits for the current step to end.
+  CacheOutline outline(std::size_t most_states);
 
   // These wait for the current step to end; Slots says what they do. The states that they return
   // take the engine's memory, so drop them soon, and before the engine.

@@ -45,6 +45,11 @@ void AnswerChannel::send(Answer part) {
   }
 }
 
+void AnswerChannel::send_progress(const PromptProgress& progress) {
+  const std::scoped_lock lock(mutex_);
+  progress_ = progress;
+}
+
 void AnswerChannel::fail(std::exception_ptr failure) {
   const std::scoped_lock lock(mutex_);
   failure_ = std::move(failure);
@@ -61,6 +66,11 @@ std::optional<Answer> AnswerChannel::take(Await what, std::chrono::milliseconds 
     std::rethrow_exception(failure_);
   }
   return std::exchange(unread_, std::nullopt);
+}
+
+std::optional<PromptProgress> AnswerChannel::take_progress() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(progress_, std::nullopt);
 }
 
 bool AnswerChannel::is_ready() const {

@@ -59,6 +59,7 @@ void Job::resume(SequenceState state) {
   timings_.cache = visit_->report();
   // What a parked job computes again was not cached after all.
   timings_.cached_tokens = std::min(timings_.cached_tokens, state_.length());
+  report_progress();
 }
 
 DraftStream Job::draft_stream() {
@@ -116,6 +117,15 @@ void Job::report(std::size_t batch) {
     outcome_ = Outcome::kFinished;
   }
   channel_->send(std::move(part));
+}
+
+void Job::report_progress() {
+  if (started_ && !prompt_read_) {
+    channel_->send_progress({.total = timings_.prompt_tokens,
+                             .cached = timings_.cached_tokens,
+                             .processed = state_.length(),
+                             .time = Clock::now() - *started_});
+  }
 }
 
 void Job::fail(std::exception_ptr failure) noexcept {

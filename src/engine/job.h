@@ -67,6 +67,8 @@ class Job {
   bool advance(std::span<const float> logits, std::optional<Token> draft = std::nullopt);
   // Sends what advance() found, once the step has settled. `batch` jobs took part in it.
   void report(std::size_t batch);
+  // Tells how much of the prompt has been read, until the first report().
+  void report_progress();
   void fail(std::exception_ptr failure) noexcept;
 
   // For the scheduler.

@@ -185,6 +185,7 @@ void StepRunner::sample(Member& member, const StepLogits& logits) {
 void StepRunner::report(const Member& member, std::size_t batch) {
   Job& job = *member.job;
   job.found_no_memory = false;
+  job.report_progress();
   job.count_drafts(member.drafts.size(), member.accepted);
   status_->prompt_tokens += member.decodes ? 0 : member.rows;
   status_->drafts += member.drafts.empty() ? 0 : 1;

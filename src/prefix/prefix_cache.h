@@ -38,6 +38,7 @@ class PrefixCache {
               OnEviction on_eviction = {});
 
   std::size_t capacity_bytes() const { return capacity_bytes_; }
+  const TokenTree& tree() const { return tree_; }
 
   // Changes nothing, and takes time in proportion to `tokens`.
   Lookup find(const std::string& salt, std::span<const Token> tokens) const;

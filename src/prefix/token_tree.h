@@ -45,6 +45,8 @@ class TokenTree {
   static void gained_state(Node& node);
   static void lost_state(Node& node);
 
+  // By salt.
+  const std::map<std::string, Node>& roots() const { return roots_; }
   // On all edges.
   std::size_t token_count() const { return token_count_; }
 

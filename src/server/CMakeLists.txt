@@ -8,3 +8,8 @@ set_source_files_properties(http_server.cc PROPERTIES
   COMPILE_DEFINITIONS "CPPHTTPLIB_ZSTD_SUPPORT;CPPHTTPLIB_ZLIB_SUPPORT")
 # A request spends its time in the engine, so this folder is compiled for a quick build.
 target_compile_options(cairn_server PRIVATE -Og)
+
+include(embed_web_files.cmake)
+embed_web_files(${CMAKE_CURRENT_BINARY_DIR}/web_files.inc)
+set_source_files_properties(web_page.cc PROPERTIES
+  COMPILE_OPTIONS -isystem${CMAKE_CURRENT_BINARY_DIR})

@@ -3,10 +3,9 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <chrono>
 #include <limits>
 #include <vector>
-
-#include "server/cache_miss.h"
 
 namespace cairn {
 namespace {
@@ -65,6 +64,8 @@ std::string_view reason_name(const Timings& timings) {
   return "none";
 }
 
+}  // namespace
+
 Json miss_json(const std::optional<CacheMiss>& miss) {
   if (!miss) {
     return nullptr;
@@ -77,7 +78,12 @@ Json miss_json(const std::optional<CacheMiss>& miss) {
           {"lost_n", miss->lost_tokens}};
 }
 
-}  // namespace
+Json progress_json(const PromptProgress& progress) {
+  return {{"total", progress.total},
+          {"cache", progress.cached},
+          {"processed", progress.processed},
+          {"time_ms", std::chrono::round<std::chrono::milliseconds>(progress.time).count()}};
+}
 
 Json timings_json(const Timings& timings, const MessageMap& messages) {
   Json fields = {{"cache_n", timings.cached_tokens},

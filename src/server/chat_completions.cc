@@ -113,6 +113,10 @@ class ChatWording final : public ChoicesWording {
     return events;
   }
 
+  Events progress_events(const PromptProgress& progress) override {
+    return envelope_.progress(choice_json(0, "delta", Json::object(), nullptr, nullptr), progress);
+  }
+
   Events choice_events(std::size_t index, const Answer& part) override {
     Events events = delta_events(index, part);
     if (!part.stop) {

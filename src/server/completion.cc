@@ -26,6 +26,7 @@ class Delivery {
         has_ended_(requests.size()),
         generations_(service.engine.submit_all(std::move(requests))),
         metrics_(service.metrics),
+        reuse_(service.reuse),
         arrived_(http.arrived),
         wording_(std::move(wording)),
         is_abandoned_(http.is_abandoned),
@@ -116,6 +117,7 @@ class Delivery {
     log_timings(timings, wording_->messages());
     if (choice == 0) {
       first_timings_ = timings;
+      reuse_->record(timings, find_cache_miss(timings, wording_->messages()));
     } else {
       metrics_->record_answer(timings);
     }
@@ -134,7 +136,11 @@ class Delivery {
     };
     bool connected = send(bytes_of(wording_->opening()));
     while (connected && !is_abandoned_()) {
-      for (const Part& part : take(Await::kNextPart)) {
+      const std::vector<Part> parts = take(Await::kNextPart);
+      if (const std::optional<PromptProgress> progress = generations_.front().take_progress()) {
+        connected = send(bytes_of(wording_->progress_events(*progress)));
+      }
+      for (const Part& part : parts) {
         connected = connected && send(bytes_of(wording_->choice_events(part.choice, part.answer)));
       }
       if (have_all_ended()) {
@@ -152,6 +158,7 @@ class Delivery {
   std::vector<bool> has_ended_;
   std::vector<Generation> generations_;
   std::shared_ptr<RequestMetrics> metrics_;
+  std::shared_ptr<ReuseLog> reuse_;
   Clock::time_point arrived_;
   Clock::time_point submitted_ = Clock::now();
   Timings first_timings_;

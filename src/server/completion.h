@@ -40,6 +40,8 @@ class ChoicesWording {
 
   // Sent with the headers, at once, even if the request has to queue.
   virtual Events opening() { return {}; }
+  // Of the first choice's prompt, before any of the answer.
+  virtual Events progress_events(const PromptProgress& /*progress*/) { return {}; }
   // The choices take turns, and end in any order.
   virtual Events choice_events(std::size_t choice, const Answer& part) = 0;
   // Breaks a long silence. With no events, a comment goes out, which some clients do not count.

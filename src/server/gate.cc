@@ -71,7 +71,26 @@ void Gate::open(std::vector<Route> routes) {
 
 Admission Gate::admit(const RequestHead& head) {
   Admission admission;
-  admission.headers["Vary"] = "Origin";
+  admission.headers["Vary"] = head.path == "/" ? "Origin, Accept" : "Origin";
+  const bool is_for_web_page =
+      options_->web_page && only_reads(head) && asks_for_web_page(head.path, head.header("accept"));
+  if (const std::optional<Failure> failure =
+          is_for_web_page ? admit_to_web_page(head, admission) : admit_to_api(head, admission)) {
+    admission.reply = word(head.path, *failure);
+  }
+  return admission;
+}
+
+// The page loads without a key, before the model, and under an origin that the API refuses, so
+// that it can tell its reader of each.
+std::optional<Failure> Gate::admit_to_web_page(const RequestHead& head, Admission& admission) {
+  admission.route = &web_page_;
+  std::optional<Failure> failure = sites_.check(head.header("host"), "");
+  failure = failure ? failure : check_unnamed_site(head, *options_);
+  return failure ? failure : take_place(head, admission);
+}
+
+std::optional<Failure> Gate::admit_to_api(const RequestHead& head, Admission& admission) {
   const std::string_view origin = head.header("origin");
   std::optional<Failure> failure = sites_.check(head.header("host"), origin);
   failure = failure ? failure : check_unnamed_site(head, *options_);
@@ -80,16 +99,12 @@ Admission Gate::admit(const RequestHead& head) {
     admission.headers["Access-Control-Expose-Headers"] = "*";
     if (head.method == "OPTIONS") {
       admission.reply = answer_preflight(head);
-      return admission;
+      return std::nullopt;
     }
   }
   failure = failure ? failure : check_caller(head);
   failure = failure ? failure : find_route(head, admission);
-  failure = failure ? failure : take_place(head, admission);
-  if (failure) {
-    admission.reply = word(head.path, *failure);
-  }
-  return admission;
+  return failure ? failure : take_place(head, admission);
 }
 
 std::optional<Failure> Gate::check_caller(const RequestHead& head) const {

@@ -11,6 +11,7 @@
 #include "server/http_options.h"
 #include "server/route.h"
 #include "server/site_check.h"
+#include "server/web_page.h"
 
 namespace cairn {
 
@@ -45,7 +46,7 @@ class Gate {
   // `options` must outlive it.
   explicit Gate(const HttpOptions& options) : options_(&options), sites_(options) {}
 
-  // Until then it refuses all with 503. Call it once.
+  // Until then it refuses all but the web page with 503. Call it once.
   void open(std::vector<Route> routes);
   // From then on it refuses new work, and health says so.
   void drain() { draining_ = true; }
@@ -58,12 +59,15 @@ class Gate {
   Failure body_too_large() const;
 
  private:
+  std::optional<Failure> admit_to_web_page(const RequestHead& head, Admission& admission);
+  std::optional<Failure> admit_to_api(const RequestHead& head, Admission& admission);
   std::optional<Failure> check_caller(const RequestHead& head) const;
   std::optional<Failure> find_route(const RequestHead& head, Admission& admission) const;
   std::optional<Failure> take_place(const RequestHead& head, Admission& admission);
 
   const HttpOptions* options_;
   SiteCheck sites_;
+  Route web_page_ = web_page_route();
   std::vector<Route> routes_;  // Read only once open_ is set.
   std::atomic<bool> open_ = false;
   std::atomic<bool> draining_ = false;

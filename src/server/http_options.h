@@ -13,7 +13,10 @@ struct HttpOptions {
   std::string host = "127.0.0.1";
   int port = 8080;  // 0: any free one.
 
-  std::vector<std::string> api_keys;  // When there are some, all but health and / need one.
+  bool web_page = true;
+
+  // When there are some, all but health, / and the web page's files need one.
+  std::vector<std::string> api_keys;
   std::vector<std::string> origins = {"localhost"};  // See SiteCheck for these two.
   std::vector<std::string> hosts;
 

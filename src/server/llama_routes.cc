@@ -38,12 +38,25 @@ class LlamaWording final : public Wording {
         prompt_(request.prompt),
         settings_(settings_json(request)),
         return_tokens_(fields.boolean("return_tokens", false)),
-        timings_per_token_(fields.boolean("timings_per_token", false)) {}
+        timings_per_token_(fields.boolean("timings_per_token", false)),
+        return_progress_(fields.boolean("return_progress", false)) {}
 
   std::string whole(const Answer& answer) override {
     Json body = content(answer, return_tokens_);
     add_ending(answer, body);
     return json_text(body);
+  }
+
+  Events progress_events(const PromptProgress& progress) override {
+    if (!return_progress_) {
+      return {};
+    }
+    Answer nothing;
+    nothing.timings.prompt_tokens = progress.total;
+    Json event = content(nothing, true);
+    event.erase("id_slot");
+    event["prompt_progress"] = progress_json(progress);
+    return {{json_text(event)}};
   }
 
   Events events(const Answer& part) override {
@@ -99,6 +112,7 @@ class LlamaWording final : public Wording {
   Json settings_;
   bool return_tokens_;
   bool timings_per_token_;
+  bool return_progress_;
   bool has_new_line_ = false;
 };
 

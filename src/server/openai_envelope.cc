@@ -25,7 +25,8 @@ OpenAiEnvelope::OpenAiEnvelope(const Service& service, const JsonFields& fields,
       names_(names),
       id_(random_id(names.id_prefix)),
       include_usage_(wants_usage(fields)),
-      timings_per_token_(fields.boolean("timings_per_token", false)) {}
+      timings_per_token_(fields.boolean("timings_per_token", false)),
+      return_progress_(fields.boolean("return_progress", false)) {}
 
 std::string OpenAiEnvelope::whole(Json choices, const Answer& ending) const {
   Json body = wrap(names_.object, std::move(choices));
@@ -54,6 +55,15 @@ Event OpenAiEnvelope::chunk(Json choice, const Timings* timings) const {
     body["timings"] = timings_json(*timings, *messages_);
   }
   return {json_text(body)};
+}
+
+Events OpenAiEnvelope::progress(Json empty_choice, const PromptProgress& progress) const {
+  if (!return_progress_) {
+    return {};
+  }
+  Json body = wrap(names_.chunk_object, Json::array({std::move(empty_choice)}));
+  body["prompt_progress"] = progress_json(progress);
+  return {{json_text(body)}};
 }
 
 Json OpenAiEnvelope::wrap(std::string_view object, Json choices) const {

@@ -35,6 +35,8 @@ class OpenAiEnvelope {
 
   // It has `timings` if they are given and the client asked for them in every chunk.
   Event chunk(Json choice, const Timings* timings = nullptr) const;
+  // A chunk of `empty_choice` with the progress, if the client asked for it.
+  Events progress(Json empty_choice, const PromptProgress& progress) const;
 
  private:
   Json wrap(std::string_view object, Json choices) const;
@@ -47,6 +49,7 @@ class OpenAiEnvelope {
   std::time_t created_ = std::time(nullptr);
   bool include_usage_;
   bool timings_per_token_;
+  bool return_progress_;
 };
 
 // `member` is text, message or delta. `finish_reason` is null until the choice ends.

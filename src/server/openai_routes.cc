@@ -35,6 +35,10 @@ class TextWording final : public Wording {
     return envelope_.whole(Json::array({std::move(choice)}), answer);
   }
 
+  Events progress_events(const PromptProgress& progress) override {
+    return envelope_.progress(choice_json(0, "text", "", nullptr, nullptr), progress);
+  }
+
   Events events(const Answer& part) override {
     Events events;
     if (!part.text.empty() || !part.logprobs.empty()) {

@@ -44,7 +44,6 @@ constexpr auto kLackingFields = std::to_array<LackingField>({
     {"n_indent", "stopping by indentation", {"0"}},
     {"t_max_predict_ms", "a time limit", {"0", "-1"}},
     {"response_fields", "choosing the response's fields"},
-    {"return_progress", "progress events"},
     {"reasoning_format", "separating the reasoning", {R"("none")"}},
 });
 

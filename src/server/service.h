@@ -11,6 +11,7 @@
 #include "server/live_completions.h"
 #include "server/reasoning_format.h"
 #include "server/request_metrics.h"
+#include "server/reuse_log.h"
 #include "server/route.h"
 #include "text/tokenizer.h"
 #include "weights/model_file.h"
@@ -33,6 +34,7 @@ struct Service {
   std::time_t started = std::time(nullptr);
   std::shared_ptr<LiveCompletions> live = std::make_shared<LiveCompletions>();
   std::shared_ptr<RequestMetrics> metrics = std::make_shared<RequestMetrics>();
+  std::shared_ptr<ReuseLog> reuse = std::make_shared<ReuseLog>();
 };
 
 inline constexpr const char* kBuildName = "cairn-" CAIRN_VERSION;

@@ -107,6 +107,7 @@ class SystemOne {
     timings.cached_tokens = cached;
     timings.prompt_time = Timings::Milliseconds(milliseconds);
     service_->metrics->record(timings, {.whole = Clock::now() - http.arrived});
+    service_->reuse->record(timings);
     Json reply = {
         {"model", service_->model_name},
         {"answers", asked.answers(decisions)},

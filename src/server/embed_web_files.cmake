@@ -1,0 +1,20 @@
+# Writes the files in web/ as the rows of web_page.cc's table. It runs when CMake configures, so
+# that clang-tidy finds the table without a build; an edit to a file configures again.
+function(embed_web_files table)
+  set(type.html "text/html")
+  set(type.css "text/css")
+  set(type.js "text/javascript")
+  set(type.svg "image/svg+xml")
+  file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
+    web/*.html web/*.css web/*.js web/*.svg)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${files})
+  set(rows "")
+  foreach(file IN LISTS files)
+    cmake_path(GET file EXTENSION LAST_ONLY extension)
+    string(REPLACE "web/index.html" "" path ${file})
+    file(READ ${file} hex HEX)
+    string(REGEX REPLACE ".." "\\\\x\\0" bytes "${hex}")
+    string(APPEND rows "{\"/${path}\", \"${type${extension}}; charset=utf-8\", \"${bytes}\"},\n")
+  endforeach()
+  file(CONFIGURE OUTPUT ${table} CONTENT "${rows}" @ONLY)
+endfunction()
