@@ -39,9 +39,10 @@ class Dice {
   }
 
   double real_for(double usual) {
-    using Limits = std::numeric_limits<float>;
-    return one_of<double>({0, 1, -usual, usual * 1e3, usual / 1e3, Limits::max(),
-                           Limits::denorm_min(), Limits::infinity(), Limits::quiet_NaN()});
+    using Float = std::numeric_limits<float>;
+    using Double = std::numeric_limits<double>;
+    return one_of<double>({0, 1, -usual, usual * 1e3, usual / 1e3, Float::max(),
+                           Float::denorm_min(), Double::infinity(), Double::quiet_NaN()});
   }
 
  private:

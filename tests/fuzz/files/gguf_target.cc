@@ -117,6 +117,8 @@ std::string keep_part(EditableModel model, bool vocabulary) {
 
 std::vector<std::string> gguf_seeds() {
   std::vector<std::string> seeds;
+  seeds.reserve(kSampleArchitectures.size() + kSampleDrafters.size() + 1 +
+                kSampleVocabularies.size());
   for (const char* architecture : kSampleArchitectures) {
     seeds.push_back(keep_part(sample_model(sample_recipe(architecture)), false));
   }
