@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "chat/message_json.h"
+#include "text/jinja/budget.h"
 
 namespace cairn {
 namespace {
@@ -19,6 +20,8 @@ using Messages = std::vector<Message>;
 
 constexpr std::array<std::string_view, 6> kEfforts = {"minimal", "low",   "medium",
                                                       "high",    "xhigh", "max"};
+// There are dozens of probes, so all of them get about the steps of one rendering.
+constexpr std::size_t kMostProbeSteps = jinja::kMaxSteps / 50;
 using TagPair = std::pair<const char*, const char*>;
 constexpr TagPair kGemmaReasoningTags = {"<|channel>thought", "<channel|>"};
 constexpr std::array<TagPair, 3> kOtherReasoningTags = {
@@ -91,6 +94,7 @@ class Probe {
       list.push_back(message_json(message));
       list.back()["content"] = message.content.empty() ? "" : message.content.front().text;
     }
+    const jinja::Budget budget(kMostProbeSteps);
     try {
       return template_->render({list, &tools_, &kwargs_}).str();
     } catch (const Error&) {

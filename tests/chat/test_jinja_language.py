@@ -147,6 +147,21 @@ RUNAWAYS = {
         "{% set a = 'a' * 99999 * 9 %}{% for i in range(99999) %}{{ a == a }}{% endfor %}",
         "steps",
     ),
+    "unfinished lists": (
+        "{% macro f() %}{{ [f()" + ",1" * 99999 + "] }}{% endmacro %}{{ f() }}",
+        "memory",
+    ),
+    "copied arguments": (
+        "{{ ([[]] * 999) | map('select', 'odd'" + ",a=1" * 49999 + ") }}",
+        "steps",
+    ),
+    "filters in a loop's condition": (
+        "{% set n = namespace(x=[]) %}"
+        "{% for i in range(999) if n.x | map(" + "'map'," * 99 + "attribute='length') %}"
+        "{% set n.x = " + "[" * 100 + "loop" + "]" * 100 + " %}{% endfor %}",
+        "levels deep",
+    ),
+    "digits": ("{% for i in range(99999) %}{% set a = 0.5 | round(300) %}{% endfor %}", "steps"),
     "source": ("a" * (2**20 + 1), "1 MiB"),
 }
 

@@ -7,8 +7,9 @@ thread_local Budget* active_budget = nullptr;
 
 }  // namespace
 
-Budget::Budget() {
-  ensure(active_budget == nullptr, "one rendering at a time on a thread");
+Budget::Budget(std::size_t most_steps, std::size_t most_bytes)
+    : most_steps_(most_steps), most_bytes_(most_bytes) {
+  ensure(active_budget == nullptr, "one budget at a time on a thread");
   active_budget = this;
 }
 
@@ -16,12 +17,23 @@ Budget::~Budget() {
   active_budget = nullptr;
 }
 
+Budget* Budget::active() {
+  return active_budget;
+}
+
+void Budget::take_bytes(std::size_t bytes) {
+  if (bytes > most_bytes_ - bytes_) {
+    reject("rendering takes more than {} MiB of memory", most_bytes_ >> 20);
+  }
+  bytes_ += bytes;
+}
+
 void spend(std::size_t steps) {
   if (active_budget == nullptr) {
     return;
   }
-  if (steps > kMaxSteps - active_budget->steps_) {
-    reject("rendering takes more than {} steps", kMaxSteps);
+  if (steps > active_budget->most_steps_ - active_budget->steps_) {
+    reject("rendering takes more than {} steps", active_budget->most_steps_);
   }
   active_budget->steps_ += steps;
 }
@@ -30,7 +42,7 @@ Reservation::Reservation() : budget_(active_budget) {}
 
 Reservation::~Reservation() {
   if (budget_ != nullptr) {
-    budget_->bytes_ -= bytes_;
+    budget_->return_bytes(bytes_);
   }
 }
 
@@ -38,13 +50,15 @@ void Reservation::resize(std::size_t bytes) {
   if (budget_ == nullptr) {
     return;
   }
-  const std::size_t others = budget_->bytes_ - bytes_;
-  if (bytes > kMaxMemoryBytes - others) {
-    reject("rendering takes more than {} MiB of memory", kMaxMemoryBytes >> 20);
+  if (bytes > bytes_) {
+    budget_->take_bytes(bytes - bytes_);
+  } else {
+    budget_->return_bytes(bytes_ - bytes);
   }
-  budget_->bytes_ = others + bytes;
   bytes_ = bytes;
 }
+
+Descent::Descent() : Descent(active_budget->depth_, kMaxDepth) {}
 
 Descent::Descent(int& depth, int limit) : depth_(depth) {
   if (depth_ >= limit) {

@@ -88,10 +88,7 @@ Value map_filter(const Value& value, const Arguments& arguments) {
                                      arguments.get(1, "default", Value::none())),
                        Kind::kGenerator);
   }
-  // map('map', 'map', ...) recurses once for each argument.
-  if (arguments.positional.size() > kMaxNesting) {
-    reject("map has more than {} arguments", kMaxNesting);
-  }
+  const Descent descent;  // map('map', 'map', ...) recurses once for each argument.
   const Arguments rest = arguments_after(arguments, 1);
   List results;
   for (const Value& item : all.items()) {

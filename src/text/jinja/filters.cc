@@ -75,7 +75,9 @@ Value round_filter(const Value& value, const Arguments& arguments) {
     return truncate(value);
   }
   // Printing rounds the exact value, as Python does; scaling would round twice.
-  return float_filter(Value::plain(fmt::format("{:.{}f}", value.as_real(), digits)), {});
+  const std::string printed = fmt::format("{:.{}f}", value.as_real(), digits);
+  spend_on_digits(printed.size());
+  return float_filter(Value::plain(printed), {});
 }
 
 Value default_filter(const Value& value, const Arguments& arguments) {

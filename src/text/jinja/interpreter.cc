@@ -1,6 +1,7 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
+#include <optional>
 #include <utility>
 
 #include "text/jinja/builtins.h"
@@ -76,13 +77,10 @@ class Interpreter {
 
  private:
   // Namespaces and the scopes of macros may refer to themselves, so values only borrow them.
-  const ScopeRef& retain(const ScopeRef& scope) {
-    retained_memory_.resize(2 * (retained_.size() + 1) * sizeof(ScopeRef));
-    return retained_.emplace_back(scope);
-  }
+  const ScopeRef& retain(const ScopeRef& scope) { return retained_.emplace_back(scope); }
 
   Flow execute(const Block& block, const ScopeRef& scope, TextBuilder& out) {
-    const Descent descent(depth_, kMaxDepth);
+    const Descent descent;
     for (const Statement& statement : block) {
       line_ = statement.line;
       spend(1);
@@ -239,7 +237,7 @@ class Interpreter {
 
   Value evaluate(const Expression& expression, const ScopeRef& scope) {
     const int outer_line = std::exchange(line_, expression.line);
-    const Descent descent(depth_, kMaxDepth);
+    const Descent descent;
     spend(1);
     Value value = compute(expression, scope);
     line_ = outer_line;
@@ -344,18 +342,19 @@ class Interpreter {
     return arguments;
   }
 
-  Budget budget_;  // First, so that it outlives every value.
   int& line_;
-  int depth_ = 0;
   Value loop_name_ = Value::plain("loop");
   Value captured_;
-  std::vector<ScopeRef> retained_;
-  Reservation retained_memory_;
+  MeteredVector<ScopeRef> retained_;
 };
 
 }  // namespace
 
 MarkedText interpret(const Block& program, const Dict& variables, int& line) {
+  std::optional<Budget> own_budget;
+  if (Budget::active() == nullptr) {
+    own_budget.emplace();
+  }
   return Interpreter(line).run(program, variables);
 }
 

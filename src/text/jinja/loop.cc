@@ -11,7 +11,6 @@ bool Loop::has_item(std::size_t index) {
     const std::size_t position = scanned_++;
     if (filter_(items[position])) {
       accepted_.push_back(position);
-      memory_.resize(accepted_.capacity() * sizeof(position));
     }
   }
   return index < accepted_.size();

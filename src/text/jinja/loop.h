@@ -3,7 +3,6 @@
 #include <cstddef>
 #include <functional>
 #include <utility>
-#include <vector>
 
 #include "text/jinja/value.h"
 
@@ -38,8 +37,7 @@ class Loop {
 
   Value source_;
   Filter filter_;
-  std::vector<std::size_t> accepted_;  // Positions in the source that passed the filter.
-  Reservation memory_;
+  MeteredVector<std::size_t> accepted_;  // Positions in the source that passed the filter.
   std::size_t scanned_ = 0;
   std::size_t visited_ = 0;
 };

@@ -11,6 +11,8 @@ namespace {
 
 using Kind = Value::Kind;
 
+constexpr std::size_t kTreeNodeBytes = 64;
+
 Value multiply_integers(Integer left, Integer right) {
   Integer product = 0;
   if (__builtin_mul_overflow(left, right, &product)) {
@@ -98,7 +100,9 @@ Value add(const Value& left, const Value& right) {
   if (right.kind() != left.kind()) {
     right.reject_as(left.type_name());
   }
-  List items = left.items();
+  List items;
+  items.reserve(left.items().size() + right.items().size());
+  items.insert(items.end(), left.items().begin(), left.items().end());
   items.insert(items.end(), right.items().begin(), right.items().end());
   return Value::list(std::move(items), left.kind());
 }
@@ -113,9 +117,7 @@ Value repeat(const Value& sequence, Integer times) {
     return result.finish();
   }
   List items;
-  Reservation memory;
   for (; times > 0; --times) {
-    memory.resize(2 * (items.size() + sequence.items().size()) * sizeof(Value));
     items.insert(items.end(), sequence.items().begin(), sequence.items().end());
   }
   return Value::list(std::move(items), sequence.kind());
@@ -283,6 +285,8 @@ List sorted_by(const List& items, const List& keys, bool reverse) {
   const auto before = [reverse](const Value* first, const Value* second) {
     return reverse ? less(*second, *first) : less(*first, *second);
   };
+  Reservation tree_memory;
+  tree_memory.resize(items.size() * kTreeNodeBytes);
   std::multimap<const Value*, const Value*, decltype(before)> order(before);
   for (std::size_t index = 0; index < items.size(); ++index) {
     order.emplace(&keys[index], &items[index]);

@@ -240,7 +240,9 @@ Value convert_percent(std::string_view conversion, const Value& value) {
   const std::string pattern = fmt::format("{{:{}}}", conversion);
   try {
     if (dot <= 2 && layout.size() - dot <= 3 && conversion.ends_with('f')) {
-      return Value::plain(fmt::format(fmt::runtime(pattern), value.as_real()));
+      const std::string digits = fmt::format(fmt::runtime(pattern), value.as_real());
+      spend_on_digits(digits.size());
+      return Value::plain(digits);
     }
     if (layout.size() <= 2 && conversion.ends_with('d')) {
       return Value::plain(fmt::format(fmt::runtime(pattern), truncate(value).as_integer()));

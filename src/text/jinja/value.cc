@@ -32,9 +32,14 @@ const Contents& contents_of(const std::shared_ptr<void>& holder) {
   return static_cast<const Counted<Contents>*>(holder.get())->contents;
 }
 
+// No less than the marks of any `length` bytes of `text` take.
+std::size_t bytes_of_marks(const MarkedText& text, std::size_t length) {
+  return std::min(text.template_ranges().size(), length) * sizeof(MarkedText::Range) +
+         std::min(text.spans().size(), length) * sizeof(MarkedText::Span);
+}
+
 std::size_t footprint(const MarkedText& text) {
-  return text.size() + text.template_ranges().size() * sizeof(MarkedText::Range) +
-         text.spans().size() * sizeof(MarkedText::Span);
+  return text.size() + bytes_of_marks(text, text.size());
 }
 
 bool same_key(const Value& left, const Value& right) {
@@ -95,8 +100,7 @@ Value Value::list(List items, Kind kind) {
   for (const Value& item : items) {
     value.contain(item);
   }
-  const std::size_t bytes = items.capacity() * sizeof(Value);
-  value.contents_ = counted(std::move(items), bytes);
+  value.contents_ = counted(std::move(items), 0);  // The items count themselves.
   return value;
 }
 
@@ -312,26 +316,27 @@ Value Arguments::required(std::size_t position, std::string_view name) const {
   return *value;
 }
 
-void TextBuilder::make_room(std::size_t bytes) {
+void TextBuilder::make_room(std::size_t bytes, std::size_t marks) {
   if (bytes > kMaxTextBytes - text_.size()) {
     reject("a text grows past {} MiB", kMaxTextBytes >> 20);
   }
-  spend_on_bytes(bytes);
-  memory_.resize(footprint(text_) + bytes);
+  spend_on_bytes(bytes + marks);
+  memory_.resize(footprint(text_) + bytes + marks);
 }
 
 void TextBuilder::append(const MarkedText& text, std::size_t begin, std::size_t end) {
-  make_room(end - begin);
+  make_room(end - begin, bytes_of_marks(text, end - begin));
   text_.append(text, begin, end);
 }
 
 void TextBuilder::append(std::string_view text, bool from_template) {
-  make_room(text.size());
+  make_room(text.size(), 0);
   text_.append(text, from_template);
 }
 
 void TextBuilder::attribute(std::size_t begin, Origin origin) {
-  spend_on_bytes(text_.size() - begin);
+  const auto later = std::ranges::upper_bound(text_.spans(), begin, {}, &MarkedText::Span::end);
+  spend(1 + static_cast<std::size_t>(text_.spans().end() - later));
   text_.attribute(begin, origin);
 }
 

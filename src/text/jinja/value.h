@@ -21,7 +21,7 @@ class Loop;
 class Value;
 struct Arguments;
 
-using List = std::vector<Value>;
+using List = MeteredVector<Value>;
 using Function = std::function<Value(const Arguments&)>;
 // Holds every signed and unsigned 64-bit number of JSON, and sums of them.
 using Integer = __int128;
@@ -135,7 +135,7 @@ class Dict {
 
 struct Arguments {
   List positional;
-  std::vector<Dict::Entry> named;
+  MeteredVector<Dict::Entry> named;
 
   // The parameter at `position`, which a caller may also pass by `name`.
   Value get(std::size_t position, std::string_view name, const Value& fallback) const;
@@ -154,7 +154,7 @@ class TextBuilder {
   Value finish();
 
  private:
-  void make_room(std::size_t bytes);
+  void make_room(std::size_t bytes, std::size_t marks);
 
   MarkedText text_;
   Reservation memory_;
