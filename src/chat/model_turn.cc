@@ -5,6 +5,8 @@
 #include <string>
 #include <utility>
 
+#include "text/shortened_name.h"
+
 namespace cairn {
 namespace {
 
@@ -74,7 +76,7 @@ Turns with_embedded_results(Turns turns) {
     const bool is_embedded = is_result(turn);
     if (is_embedded) {
       const ToolCall& call = folded.back().fields.calls.at(std::stoul(turn.fields.call_id));
-      folded.back().results.push_back({call.name, std::move(turn.content)});
+      folded.back().results.push_back({shortened_name(call.name), std::move(turn.content)});
     } else if (follows_result && turn.fields.calls.empty()) {
       // Only content makes the template end the turn, and it trims a blank away.
       folded.back().content.append(turn.content.empty() ? " " : "", false);

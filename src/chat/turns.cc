@@ -110,7 +110,8 @@ Turns place_instructions(Turns turns, const TemplateTraits& traits, Role last_re
 // Most templates show no ids, so only its position ties a result to its call.
 void order_results(Turns& turns) {
   for (auto turn = turns.begin(); turn != turns.end(); ++turn) {
-    if (turn->fields.calls.size() < 2) {
+    // Results that had calls of their own would each sort the rest again.
+    if (turn->fields.calls.size() < 2 || is_result(*turn)) {
       continue;
     }
     std::map<std::string_view, std::size_t> positions;

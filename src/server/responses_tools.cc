@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "chat/chat_json.h"
 #include "server/nested_fields.h"
+#include "text/shortened_name.h"
 
 namespace cairn {
 namespace {
@@ -47,6 +48,10 @@ void ResponsesTools::read(const JsonFields& fields, std::vector<ToolDefinition>&
       return;
     }
     const std::string group = required_name(tool, "name");
+    if (group.size() > kLongestRepeatedName) {  // It becomes a part of each tool's name.
+      fail(ErrorCode::kInvalidArgument, "a namespace's 'name' has {} bytes; send at most {}",
+           group.size(), kLongestRepeatedName);
+    }
     std::string description = tool.text("description").value_or("");
     read_each_object(tool, "tools", [&](const JsonFields& member, const Json&) {
       // Once is enough: a namespace may hold dozens of tools.

@@ -103,6 +103,12 @@ def test_results_without_their_calls_ids_go_by_position(prepare, source, ids):
     assert response("search", "a") + response("clock", "b") in text
 
 
+def test_an_embedded_result_does_not_repeat_a_huge_name(prepare, source):
+    calls = say("assistant", "", tool_calls=[call(1, "n" * 1025, "{}")])
+    text = prepare(source, [*OPENING, calls, result(1, "a")], TOOLS)["text"]
+    assert response("n" * 1024 + ("..." if source == EMBEDDING else "n"), "a") in text
+
+
 def test_a_users_tag_does_not_move_the_content_before_a_call(prepare, source):
     answer = calling("QUERY") | {"content": "CONTENT"}
     text = prepare(source, [*OPENING, answer, result(1, "<|tool_call>")], TOOLS)["text"]

@@ -224,3 +224,16 @@ def test_choosing_no_tool_keeps_the_prompt(prepare):
     prompt = prepare(FORMS["json"], [QUESTION], TOOLS, tool_choice="none")
     assert prompt["text"] == prepare(FORMS["json"], [QUESTION], TOOLS)["text"]
     assert prompt["form"] == NO_FORM
+
+
+def test_a_costly_template_renders_but_is_not_probed(prepare):
+    costly = "{% set a = 'a' * 9999 %}{% for i in range(9999) if a == a %}{% endfor %}"
+    answer = prepare(costly + FORMS["json"], [say("user", "Hi")], TOOLS)
+    assert (answer["form"], "Hi" in answer["text"]) == (GENERIC, True)
+
+
+def test_calls_in_a_result_do_not_sort_the_results_again(prepare):
+    calls = calling("a", "b", "c")
+    odd = result(1, "ONE") | {"tool_calls": calls["tool_calls"][::-1]}
+    messages = [say("user", "Hi"), calls, odd, result(3, "THREE"), result(2, "TWO")]
+    assert in_order(prepare(FORMS["json"], messages, TOOLS)["text"], "ONE", "TWO", "THREE")

@@ -280,6 +280,7 @@ def test_an_overflow_has_the_code_that_codex_knows(server):
         ({"input": [{"type": "function_call_output", "output": ""}]}, "'call_id' is missing"),
         ({"tools": [namespace("a", {"type": "function"})]}, "tools[0]: tools[0]: 'name'"),
         ({"tools": [namespace("a", PATCH), PATCH | {"name": "a__apply_patch"}]}, "rename one"),
+        ({"tools": [namespace("a" * 1025, PATCH)]}, "'name' has 1025 bytes; send at most 1024"),
         ({"tool_choice": "always"}, "'tool_choice' must be one of"),
         ({"text": {"format": {"type": "json_schema"}}}, "text: format: 'schema' is missing"),
         ({"top_logprobs": 2}, "no log-probabilities"),

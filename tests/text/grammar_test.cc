@@ -9,6 +9,7 @@
 #include "support/generated_vocabulary.h"
 #include "text/grammar/json_schema.h"
 #include "text/grammar/matcher.h"
+#include "text/grammar/regex_graph.h"
 #include "text/sampling_options.h"
 #include "text/tokenizer.h"
 
@@ -226,6 +227,13 @@ TEST(JsonSchema, ReportsWhatItDoesNotEnforce) {
   EXPECT_THAT(append_schema_rules(grammar, "root", schema),
               testing::ElementsAre("/properties/a~1b/uniqueItems", "/properties/c/pattern",
                                    "/properties/d/$ref", "/properties/e/oneOf"));
+}
+
+TEST(RegexGraph, SharesASetOfCharactersBetweenRounds) {
+  const Regex regex = parse_regex("^[ace]{2}$").value_or(Regex());
+  const RegexGraph graph = RegexGraph::of(regex).value_or(RegexGraph());
+  const RegexGraph::Edge* first = graph.exits({graph.start()}).edges.at(0);
+  EXPECT_EQ(graph.exits({first->target}).edges.at(0)->points, first->points);
 }
 
 TEST(JsonSchema, RefusesWhatIsMalformedUnsatisfiableOrExplosive) {

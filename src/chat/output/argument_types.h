@@ -1,7 +1,5 @@
 #pragma once
 
-#include <nlohmann/json_fwd.hpp>
-
 #include <map>
 #include <string>
 #include <string_view>
@@ -19,12 +17,8 @@ struct ArgumentTypes {
   bool object = true;
 };
 
-// `schema` is part of `document`, into which its references point. One that says nothing allows
-// all.
-ArgumentTypes types_of(const nlohmann::ordered_json& schema,
-                       const nlohmann::ordered_json& document);
-
-// By name, for a tool with this schema.
+// By name, for a tool with this schema. An argument about which it says nothing allows all. After
+// about a million steps, references and combinations are no longer followed.
 std::map<std::string, ArgumentTypes> types_of_arguments(std::string_view parameters);
 
 }  // namespace cairn

@@ -12,11 +12,15 @@
 #include "chat/output/argument_types.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_schema.h"
+#include "text/shortened_name.h"
 
 namespace cairn {
 namespace {
 
 using Json = nlohmann::ordered_json;
+
+// Enough to pass over a few schemas that are too large.
+constexpr std::size_t kMostToolsWork = 4 * kMostSchemaWork;
 
 // What bare text and the list of parameters enforce of a schema, or need not.
 constexpr std::array<std::string_view, 12> kHarmlessKeywords = {
@@ -75,14 +79,25 @@ class GrammarWriter {
 
   // Matches `text`, with each control token in it spelled out or as itself.
   std::string literal(std::string_view text) const {
-    for (const auto& [spelling, token] : *tokens_) {
-      const std::size_t at = spelling.empty() ? std::string_view::npos : text.find(spelling);
-      if (at != std::string_view::npos) {
-        return fmt::format("{} (<[{}]> | {}) {}", literal(text.substr(0, at)), token,
-                           gbnf_literal(spelling), literal(text.substr(at + spelling.size())));
+    std::vector<std::string> parts;
+    std::size_t plain = 0;
+    const auto end_plain_text = [&](std::size_t end) {
+      if (end > plain) {
+        parts.push_back(gbnf_literal(text.substr(plain, end - plain)));
+      }
+    };
+    for (std::size_t at = 0; at < text.size(); at = std::max(at + 1, plain)) {
+      const auto tag = std::ranges::find_if(*tokens_, [&](const auto& entry) {
+        return !entry.first.empty() && text.substr(at).starts_with(entry.first);
+      });
+      if (tag != tokens_->end()) {
+        end_plain_text(at);
+        parts.push_back(fmt::format("(<[{}]> | {})", tag->second, gbnf_literal(tag->first)));
+        plain = at + tag->first.size();
       }
     }
-    return text.empty() ? "" : gbnf_literal(text);
+    end_plain_text(text.size());
+    return fmt::to_string(fmt::join(parts, " "));
   }
 
   void add_rule(std::string_view name, std::string_view body) {
@@ -104,7 +119,7 @@ class GrammarWriter {
 
  private:
   void report(std::string_view pointer) {
-    grammar_.unenforced.push_back(fmt::format("{}#{}", tool_->name, pointer));
+    grammar_.unenforced.push_back(fmt::format("{}#{}", shortened_name(tool_->name), pointer));
   }
 
   // One tool's odd schema must not fail every request that lists the tool.
@@ -116,9 +131,14 @@ class GrammarWriter {
            "'tool_choice'",
            kLongestGrammar >> 20);
     }
+    if (work_ > kMostToolsWork) {
+      fail(ErrorCode::kInvalidArgument,
+           "the tools' schemas have too many combinations in all; simplify them, or name one tool "
+           "in 'tool_choice'");
+    }
     try {
       for (const std::string& keyword :
-           append_schema_rules(grammar_.rules, rule, schema_, pointer, notation_)) {
+           append_schema_rules(grammar_.rules, rule, schema_, pointer, notation_, &work_)) {
         report(keyword);
       }
     } catch (const Error&) {
@@ -162,14 +182,14 @@ class GrammarWriter {
     for (const auto& [keyword, value] : schema.items()) {
       if (std::ranges::count(kHarmlessKeywords, keyword) + std::ranges::count(enforced, keyword) ==
           0) {
-        report((Json::json_pointer(pointer) / keyword).to_string());
+        report(shortened_name(pointer) + (Json::json_pointer() / keyword).to_string());
       }
     }
   }
 
   // The value and the line break after it.
-  std::string xml_value(const std::string& rule, const Json& schema, const std::string& pointer) {
-    const ArgumentTypes types = types_of(schema, schema_);
+  std::string xml_value(const std::string& rule, const Json& schema, const std::string& pointer,
+                        ArgumentTypes types) {
     if (!types.string) {
       add_value(rule, pointer, Json::object());
       // Templates show earlier calls' booleans as Python does, and models follow them.
@@ -201,13 +221,15 @@ class GrammarWriter {
     }
     const Json properties = schema_.value("properties", Json::object());
     const std::string value_end = literal("</parameter>\n");
+    std::map<std::string, ArgumentTypes> types = types_of_arguments(tool_->parameters);
     std::size_t number = 0;
     for (const auto& [name, schema] : properties.items()) {
       const std::string pointer = (Json::json_pointer("/properties") / name).to_string();
       const bool is_required = required.erase(name) > 0;
-      body += fmt::format(" ({} {} {}){}", literal(fmt::format("<parameter={}>\n", name)),
-                          xml_value(fmt::format("{}-value{}", rule, number++), schema, pointer),
-                          value_end, is_required ? "" : "?");
+      body += fmt::format(
+          " ({} {} {}){}", literal(fmt::format("<parameter={}>\n", name)),
+          xml_value(fmt::format("{}-value{}", rule, number++), schema, pointer, types[name]),
+          value_end, is_required ? "" : "?");
     }
     const bool requires_unlisted = !required.empty();
     if (requires_unlisted) {
@@ -238,6 +260,7 @@ class GrammarWriter {
   const ToolDefinition* tool_ = nullptr;
   Json schema_;
   CallGrammar grammar_;
+  std::size_t work_ = 0;
 };
 
 std::string root_rule(const OutputFormat& format, ToolChoice::Kind choice) {

@@ -39,9 +39,10 @@ bool is_within(const Json& number, const Schema::Bound& bound) {
 
 class SchemaCompiler {
  public:
-  SchemaCompiler(Pointers& unenforced, const Notation& notation)
+  SchemaCompiler(Pointers& unenforced, const Notation& notation, std::size_t& total_work)
       : unenforced_(&unenforced),
         is_json_(notation.mark.empty()),
+        rules_(total_work),
         strings_(rules_, unenforced, notation),
         space_(is_json_ ? rules_.define({"", R"(" ")", R"("\n" [ \t]{0,40})"})
                         : rules_.define({""})),
@@ -158,7 +159,11 @@ class SchemaCompiler {
 
   std::vector<std::pair<std::string, bool>> names_of(const Conjunction& schemas) {
     for (const Schema* part : schemas.parts()) {
-      rules_.spend(part->property_order.size() + part->required.size());
+      for (const auto* names : {&part->property_order, &part->required}) {
+        for (const std::string& name : *names) {
+          rules_.spend_on(name);
+        }
+      }
     }
     return schemas.members();
   }
@@ -179,6 +184,7 @@ class SchemaCompiler {
     std::vector<std::string> from_start = {""};
     std::vector<std::string> continuing = {space_};
     const Conjunction others = schemas.member(nullptr);
+    rules_.spend(others.size());
     if (schemas.writes_other_members() && others.allowed_types() != 0) {
       const auto listed = names | std::views::keys;
       const std::string other =
@@ -202,7 +208,7 @@ class SchemaCompiler {
 
   // Open choices are left out of account.
   bool allows(const Conjunction& schemas, const std::string& spelling, const Json& scalar) {
-    rules_.spend(schemas.size());
+    rules_.spend(schemas.size() * (1 + spelling.size() / RuleSet::kBytesPerWork));
     return std::ranges::all_of(schemas.parts(), [&](const Schema* part) {
       const auto holds = [&](const Schema::Bound& bound) { return is_within(scalar, bound); };
       return (part->types & type_of(scalar)) != 0 &&
@@ -252,7 +258,7 @@ class SchemaCompiler {
     const std::set<std::string_view> known(own_names.begin(), own_names.end());
     const auto differs = [&](const std::pair<std::string, bool>& member) {
       const auto& [name, is_required] = member;
-      return is_required &&
+      return is_required && rules_.has_spare_work() &&
              ((is_settled && !written.writes_other_members() && !known.contains(name)) ||
               excludes(written.member(&name), other.member(&name), is_settled, depth + 1));
     };
@@ -273,11 +279,13 @@ class SchemaCompiler {
 
 std::vector<std::string> append_schema_rules(std::string& grammar, std::string_view name,
                                              const Json& document, std::string_view pointer,
-                                             const Notation& notation) {
+                                             const Notation& notation, std::size_t* total_work) {
+  std::size_t own_work = 0;
+  std::size_t& work = total_work != nullptr ? *total_work : own_work;
   Pointers unenforced;
-  const std::deque<Schema> schemas = read_schemas(document, pointer, unenforced);
+  const std::deque<Schema> schemas = read_schemas(document, pointer, unenforced, work);
   const std::optional<std::string> rules =
-      SchemaCompiler(unenforced, notation).compile(schemas[0], name);
+      SchemaCompiler(unenforced, notation, work).compile(schemas[0], name);
   if (!rules) {
     fail(ErrorCode::kInvalidArgument,
          "no value satisfies the schema; look for types or bounds that contradict each other, an "

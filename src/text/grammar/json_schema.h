@@ -2,11 +2,15 @@
 
 #include <nlohmann/json_fwd.hpp>
 
+#include <cstddef>
 #include <string>
 #include <string_view>
 #include <vector>
 
 namespace cairn {
+
+// For the rules of one schema, in units of about one allocation.
+inline constexpr std::size_t kMostSchemaWork = std::size_t{1} << 23;
 
 // How values are written: as JSON, unless there is a `mark`. Then strings stand unescaped between
 // two marks, keys are bare and sorted, and there are no blanks.
@@ -24,11 +28,13 @@ struct Notation {
 //
 // Returns the JSON pointers, within `document`, of the keywords that the rules do not enforce.
 // Throws kInvalidArgument for a schema that is malformed, too large or that nothing satisfies, and
-// then leaves `grammar` as it was.
+// then leaves `grammar` as it was. Either way it adds its work to `total_work`, for a caller with
+// many schemas.
 std::vector<std::string> append_schema_rules(std::string& grammar, std::string_view name,
                                              const nlohmann::ordered_json& document,
                                              std::string_view pointer = "",
-                                             const Notation& notation = {});
+                                             const Notation& notation = {},
+                                             std::size_t* total_work = nullptr);
 
 // A GBNF literal, with its quotes, that matches `text`.
 std::string gbnf_literal(std::string_view text);

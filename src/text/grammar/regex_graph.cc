@@ -25,7 +25,7 @@ RegexGraph::State RegexGraph::add(Node node) {
 // Builds from the back. A repeat's body is a character or a choice, so every round adds a node.
 RegexGraph::State RegexGraph::add(const Regex& regex, State next) {
   if (regex.kind == Regex::Kind::kCharacter) {
-    return add({.edge = Edge{regex.points, next}});
+    return add({.edge = Edge{&regex.points, next}});
   }
   if (regex.kind == Regex::Kind::kSequence) {
     for (const Regex& part : regex.parts | std::views::reverse) {
@@ -85,7 +85,7 @@ bool RegexGraph::matches(std::u32string_view text) const {
   for (const char32_t point : text) {
     std::vector<State> next;
     for (const Edge* edge : open.edges) {
-      if (edge->points.contains(point)) {
+      if (edge->points->contains(point)) {
         next.push_back(edge->target);
       }
     }

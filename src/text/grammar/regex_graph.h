@@ -10,14 +10,15 @@
 
 namespace cairn {
 
-// A regular expression with its repeats written out, for where it must be run or intersected.
+// A regular expression with its repeats written out, for where it must be run or intersected. It
+// borrows the expression's sets of characters, which a repeat would copy thousands of times.
 class RegexGraph {
  public:
   using State = std::uint32_t;
   static constexpr std::size_t kMostNodes = 4096;
 
   struct Edge {
-    CodePoints points;
+    const CodePoints* points;
     State target;
   };
 

@@ -13,7 +13,6 @@ namespace {
 
 // It stands before and after a rule's number. Literals and classes escape it.
 constexpr char kMark = '\x01';
-constexpr std::size_t kMostWork = std::size_t{1} << 23;
 constexpr std::size_t kBytesAroundText = 4;
 
 // Calls `on_text` and `on_rule` for the parts of an alternative, in order.
@@ -76,13 +75,14 @@ std::string RuleSet::define(const std::vector<std::string>& alternatives) {
 
 void RuleSet::spend(std::size_t work) {
   work_ += work;
-  if (work_ > kMostWork) {
+  *total_work_ += work;
+  if (work_ > kMostSchemaWork) {
     fail_schema_too_large();
   }
 }
 
 bool RuleSet::has_spare_work() const {
-  return work_ < kMostWork / 2;
+  return work_ < kMostSchemaWork / 2;
 }
 
 bool RuleSet::has_spare_room() const {

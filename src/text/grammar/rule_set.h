@@ -18,6 +18,10 @@ namespace cairn {
 class RuleSet {
  public:
   using Rule = std::size_t;
+  static constexpr std::size_t kBytesPerWork = 32;
+
+  // It adds its work to `total_work`, which it borrows.
+  explicit RuleSet(std::size_t& total_work) : total_work_(&total_work) {}
 
   Rule add_rule();
   void add_alternative(Rule rule, std::string text);
@@ -27,6 +31,8 @@ class RuleSet {
 
   // Counts work that adds no text, in units of about one allocation.
   void spend(std::size_t work);
+  // For copying or comparing `text`.
+  void spend_on(std::string_view text) { spend(1 + text.size() / kBytesPerWork); }
   // Whether there is work, or work and room, to spare for what could be done without.
   bool has_spare_work() const;
   bool has_spare_room() const;
@@ -41,6 +47,7 @@ class RuleSet {
   std::map<std::vector<std::string>, Rule> shared_;
   std::size_t bytes_ = 0;
   std::size_t work_ = 0;
+  std::size_t* total_work_;
 };
 
 [[noreturn]] void fail_schema_too_large();

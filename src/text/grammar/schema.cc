@@ -6,8 +6,11 @@
 #include <cmath>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
+#include "text/grammar/json_schema.h"
 #include "text/grammar/rule_set.h"
+#include "text/shortened_name.h"
 
 namespace cairn {
 namespace {
@@ -15,7 +18,8 @@ namespace {
 using Json = Schema::Json;
 
 constexpr std::size_t kMostSchemas = 32768;
-constexpr std::size_t kMostSchemaWork = std::size_t{1} << 26;  // In bytes, or members searched.
+constexpr std::size_t kMostReadingWork = std::size_t{1} << 26;  // In bytes, or members searched.
+constexpr std::size_t kAllocationWork = 16;
 constexpr std::size_t kPatternWorkPerByte = 128;
 constexpr std::size_t kFormatWork = 128 * kPatternWorkPerByte;
 constexpr int kDeepestNesting = 128;
@@ -76,18 +80,10 @@ unsigned read_types(const Json& value, const std::string& pointer) {
   return types;
 }
 
-// 1.0 and 1 are the same value.
-void add_scalar(Schema& schema, const Json& value) {
-  const double real = value.is_number_float() ? value.get<double>() : 0.5;
-  const bool is_whole = real == std::floor(real) && std::abs(real) < 0x1p63;
-  const Json plain = is_whole ? Json(static_cast<std::int64_t>(real)) : value;
-  schema.values->emplace(plain.dump(), plain);
-}
-
 class SchemaReader {
  public:
-  SchemaReader(const Json& document, Pointers& unenforced)
-      : document_(&document), unenforced_(&unenforced) {}
+  SchemaReader(const Json& document, Pointers& unenforced, std::size_t& total_work)
+      : document_(&document), unenforced_(&unenforced), total_work_(&total_work) {}
 
   // A queue in place of recursion, because references may form long chains.
   std::deque<Schema> read(const std::string& pointer) && {
@@ -106,15 +102,16 @@ class SchemaReader {
  private:
   void spend(std::size_t work) {
     work_ += work;
-    if (work_ > kMostSchemaWork || schemas_.size() > kMostSchemas) {
+    *total_work_ += divide_up(work, kMostReadingWork / kMostSchemaWork);
+    if (work_ > kMostReadingWork || schemas_.size() > kMostSchemas) {
       fail_schema_too_large();
     }
   }
 
   Schema& add(const std::string& pointer) {
-    spend(pointer.size());
+    spend(pointer.size() + kAllocationWork);
     Schema& schema = schemas_.emplace_back();
-    schema.pointer = pointer;
+    schema.pointer = shortened_name(pointer);
     return schema;
   }
 
@@ -134,6 +131,7 @@ class SchemaReader {
   }
 
   const Schema* schema_at(const std::string& pointer, const std::string& referrer) {
+    spend(pointer.size());
     const Json* value = document_;
     try {
       for (std::size_t begin = 0; begin < pointer.size();) {
@@ -157,6 +155,16 @@ class SchemaReader {
     return schemas;
   }
 
+  // 1.0 and 1 are the same value.
+  void add_scalar(Schema& schema, const Json& value) {
+    const double real = value.is_number_float() ? value.get<double>() : 0.5;
+    const bool is_whole = real == std::floor(real) && std::abs(real) < 0x1p63;
+    const Json plain = is_whole ? Json(static_cast<std::int64_t>(real)) : value;
+    std::string spelling = plain.dump();
+    spend(spelling.size() + kAllocationWork);
+    schema.values->emplace(std::move(spelling), plain);
+  }
+
   // The schema that allows only `value`.
   const Schema* constant(const Json& value, const std::string& pointer, int depth) {
     require(depth <= kDeepestNesting, pointer, "nested less deeply");
@@ -170,6 +178,7 @@ class SchemaReader {
     } else if (value.is_object()) {
       schema.types = Schema::kObject;
       for (const auto& [name, member] : value.items()) {
+        spend(name.size());
         schema.required.push_back(name);
         schema.properties[name] = constant(member, pointer, depth + 1);
       }
@@ -216,6 +225,7 @@ class SchemaReader {
       schema.types = object.get<bool>() ? unsigned{Schema::kAnyType} : 0;
       return;
     }
+    spend(object.size());
     for (const auto& [name, value] : object.items()) {
       // Generators write null for a keyword that is not set.
       if (std::ranges::count(kAnnotations, name) > 0 || (value.is_null() && name != "const")) {
@@ -239,6 +249,7 @@ class SchemaReader {
   bool read_general_keyword(const Keyword& keyword, Schema& schema) {
     const auto& [object, name, value, pointer] = keyword;
     if (name == "type") {
+      spend(value.size());
       schema.types = read_types(value, pointer);
     } else if (name == "const") {
       schema.all_of.push_back(constant(value, pointer, 0));
@@ -293,7 +304,9 @@ class SchemaReader {
     require(value.is_string(), pointer, "a string");
     const auto& text = value.get_ref<const std::string&>();
     std::optional<Regex> regex = name == "pattern" ? parse_regex(text) : format_regex(text);
-    if (regex) {
+    if (!regex) {
+      spend(text.size());
+    } else {
       spend(name == "pattern" ? text.size() * kPatternWorkPerByte : kFormatWork);
       schema.patterns.push_back({std::move(*regex), pointer});
     }
@@ -330,6 +343,9 @@ class SchemaReader {
       require(value.is_array() && std::ranges::all_of(value, &Json::is_string), pointer,
               "a list of names");
       schema.required = value.get<std::vector<std::string>>();
+      for (const std::string& required : schema.required) {
+        spend(required.size() + 1);
+      }
     } else if (name == "patternProperties") {
       // Which properties count as additional is then unknown, so any may be written.
       schema.other_properties = &add(pointer);
@@ -369,6 +385,7 @@ class SchemaReader {
 
   const Json* document_;
   Pointers* unenforced_;
+  std::size_t* total_work_;
   std::deque<Schema> schemas_;
   std::map<const Json*, Schema*> known_;
   std::deque<std::pair<const Json*, Schema*>> unread_;
@@ -379,8 +396,8 @@ class SchemaReader {
 }  // namespace
 
 std::deque<Schema> read_schemas(const Json& document, std::string_view pointer,
-                                Pointers& unenforced) {
-  return SchemaReader(document, unenforced).read(std::string(pointer));
+                                Pointers& unenforced, std::size_t& total_work) {
+  return SchemaReader(document, unenforced, total_work).read(std::string(pointer));
 }
 
 }  // namespace cairn

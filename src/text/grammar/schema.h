@@ -55,7 +55,7 @@ struct Schema {
     std::uint32_t most = Grammar::kUnbounded;
   };
 
-  std::string pointer;
+  std::string pointer;                // For reports, and cut short if it is very long.
   std::vector<const Schema*> all_of;  // With $ref, enum and const.
   std::vector<Choice> choices;
 
@@ -79,8 +79,9 @@ struct Schema {
 using Pointers = std::set<std::string>;
 
 // Reads the schema at `pointer` and all that it reaches. The first of them is that schema. Adds the
-// keywords that it passes over to `unenforced`. Throws kInvalidArgument.
+// keywords that it passes over to `unenforced`, and its work to `total_work`. Throws
+// kInvalidArgument.
 std::deque<Schema> read_schemas(const Schema::Json& document, std::string_view pointer,
-                                Pointers& unenforced);
+                                Pointers& unenforced, std::size_t& total_work);
 
 }  // namespace cairn

@@ -10,6 +10,7 @@ namespace {
 
 constexpr std::size_t kMostIntersectionEdges = 16384;
 constexpr std::size_t kMostIntersectedPatterns = 8;
+constexpr std::size_t kRangesPerEdge = 64;
 // Running a graph costs about one of RuleSet's units of work for this many nodes.
 constexpr std::size_t kNodesPerWork = 32;
 
@@ -56,12 +57,33 @@ struct Move {
   Position target;
 };
 
+// A pair counts once, and more if its sets of characters are large.
+std::size_t work_to_join(const std::vector<Move>& moves, const RegexGraph::Exits& exits) {
+  std::size_t ranges = 0;
+  for (const Move& move : moves) {
+    ranges += move.points.ranges().size() * exits.edges.size();
+  }
+  for (const RegexGraph::Edge* edge : exits.edges) {
+    ranges += edge->points->ranges().size() * moves.size();
+  }
+  return moves.size() * exits.edges.size() + ranges / kRangesPerEdge;
+}
+
+// with_length() visits and copies a node once for each level above it.
+std::size_t work_to_fit(const Regex& regex, std::size_t depth = 1) {
+  std::size_t work = depth * (1 + regex.points.ranges().size() / kRangesPerEdge);
+  for (const Regex& part : regex.parts) {
+    work += work_to_fit(part, depth + 1);
+  }
+  return work;
+}
+
 // The moves in which one more graph can join.
 std::vector<Move> joined(const std::vector<Move>& moves, const RegexGraph::Exits& exits) {
   std::vector<Move> both;
   for (const Move& move : moves) {
     for (const RegexGraph::Edge* edge : exits.edges) {
-      if (CodePoints points = move.points & edge->points; !points.empty()) {
+      if (CodePoints points = move.points & *edge->points; !points.empty()) {
         both.push_back({std::move(points), move.target});
         both.back().target.states.push_back(edge->target);
       }
@@ -117,6 +139,8 @@ std::string StringRules::content(const std::vector<const Schema*>& parts, Schema
     return gbnf_repeat(any_character(), length.least, length.most);
   }
   const Regex& first = patterns.front()->regex;
+  const bool has_length = length.least > 0 || length.most != Grammar::kUnbounded;
+  rules_->spend(has_length ? work_to_fit(first) / 4 : 0);
   const std::optional<Regex> fitted = with_length(first, length.least, length.most);
   if (fitted && patterns.size() == 1) {
     return spell(*fitted);
@@ -233,7 +257,7 @@ std::optional<std::string> StringRules::intersection(const Patterns& patterns,
     bool may_end = position.length >= length.least;
     for (std::size_t graph = 0; graph < graphs.size(); ++graph) {
       const RegexGraph::Exits exits = graphs[graph]->exits({position.states[graph]});
-      const std::size_t pairs = moves.size() * exits.edges.size();
+      const std::size_t pairs = work_to_join(moves, exits);
       edges += pairs + graphs[graph]->size() / (8 * kNodesPerWork);
       if (edges > kMostIntersectionEdges) {
         return std::nullopt;
