@@ -17,6 +17,9 @@ namespace {
 constexpr std::string_view kCommentMarks = ";#";
 constexpr std::string_view kPresetVersion = "1";
 constexpr std::size_t kLongestQuote = 80;
+// Each section is compared with the others, and so is each of its settings.
+constexpr std::size_t kMostSections = 4096;
+constexpr std::size_t kMostSectionLines = 512;
 
 // Text that was copied from a web page brings no-break spaces.
 std::string_view without_blanks(std::string_view text) {
@@ -62,6 +65,10 @@ PresetLine parse_setting(std::string_view line, const std::string& place) {
 }
 
 void add_section(PresetSection section, std::vector<PresetSection>& sections) {
+  if (sections.size() == kMostSections) {
+    fail(ErrorCode::kInvalidArgument, "{}: a preset file may have at most {} sections",
+         section.place, kMostSections);
+  }
   const auto same = std::ranges::find(sections, section.name, &PresetSection::name);
   if (same != sections.end()) {
     fail(ErrorCode::kInvalidArgument, "{}: the section {:?} is already at {}; join the two",
@@ -81,6 +88,9 @@ void add_setting(PresetLine setting, std::vector<PresetSection>& sections) {
     fail(ErrorCode::kInvalidArgument,
          "{}: {:?} is in no section; put it under [*] or a model's [NAME]", setting.place,
          setting.key);
+  } else if (sections.back().lines.size() == kMostSectionLines) {
+    fail(ErrorCode::kInvalidArgument, "{}: a section may have at most {} settings", setting.place,
+         kMostSectionLines);
   } else {
     sections.back().lines.push_back(std::move(setting));
   }

@@ -16,6 +16,15 @@ using Json = nlohmann::ordered_json;
 
 constexpr std::string_view kFormat = "cairn-calibration";
 constexpr std::size_t kVersion = 1;
+constexpr int kDeepestCalibration = 64;
+
+// An object copies its members as it grows, and copying recurses.
+bool refuse_deep_nesting(int depth, Json::parse_event_t /*event*/, const Json& /*parsed*/) {
+  if (depth > kDeepestCalibration) {
+    fail(ErrorCode::kInvalidArgument, "it nests more than {} levels deep", kDeepestCalibration);
+  }
+  return true;
+}
 
 void expect(bool holds, std::string_view name, std::string_view wanted) {
   if (!holds) {
@@ -71,7 +80,7 @@ Calibration to_calibration(const Json& file) {
 Calibration read_calibration(const std::string& path) {
   const std::string text = read_text_file(path);
   try {
-    return to_calibration(Json::parse(text));
+    return to_calibration(Json::parse(text, refuse_deep_nesting));
   } catch (const Json::exception& error) {
     const std::string_view what = error.what();
     fail(ErrorCode::kInvalidArgument, "{}: it is not JSON: {}", path,

@@ -77,6 +77,12 @@ def test_a_table_may_have_any_usual_layout(decide, questions, clean, text):
     assert answers(decide.results(text, "--questions", questions)) == clean
 
 
+def test_blank_rows_cost_nothing_under_a_wide_header(decide, questions, clean):
+    # A cell for each column of each row would be ten billion.
+    text = table(header=("id", "state", *range(100_000)), between=[[]] * 100_000)
+    assert answers(decide.results(text, "--questions", questions)) == clean
+
+
 def test_columns_may_have_other_names(decide, questions, clean):
     text = table(header=("Ticket", "Body"))
     assert "--state-column" in decide.error(text, "--questions", questions)

@@ -40,6 +40,8 @@ TEST(CalibrationFile, NamesWhatIsWrong) {
   const std::string start = R"({"format": "cairn-calibration", )";
   for (const auto& fault : std::vector<std::pair<std::string, std::string>>{
            {"{", "c.json: it is not JSON"},
+           {R"({"a": )" + std::string(200'000, '[') + std::string(200'000, ']') + R"(, "b": 1})",
+            "nests more than 64 levels"},
            {"[]", "give the file that 'cairn calibrate -o' wrote"},
            {start + R"("temperature": 2})", "\"version\" must be"},
            {start + R"("version": 2})", "it has version 2"},

@@ -47,6 +47,12 @@ def test_an_ordinary_file_reads_like_a_clean_one(serve, generated_model, tmp_pat
         ("[a]\nm = x\njinja", "line 3: expected KEY = VALUE"),
         ("\n[a\nm = x", "line 2: expected [NAME]"),
         ("[a]\nm = x\n[a]", 'line 3: the section "a" is already at'),
+        pytest.param("[a]" + "\nc = 1" * 513, "line 514: a section may have at most", id="lines"),
+        pytest.param(
+            "".join(f"[{n}]\n" for n in range(4097)),
+            "line 4097: a preset file may have at most",
+            id="sections",
+        ),
         ("c = 1", 'line 1: "c" is in no section'),
         ("version = 2", 'line 1: this release reads presets of version 1, not "2"'),
         ("\n[a]\nc = 1", 'line 2: "a" is not in --models-dir'),

@@ -247,6 +247,7 @@ def test_a_file_replaces_the_prompt(serve, hybrid, tmp_path):
     [
         ("{", "not valid JSON"),
         ("[]", '"format": 1'),
+        pytest.param(f'{{"a": {"[" * 200000}{"]" * 200000}, "b": 1}}', "levels deep", id="deep"),
         ('{"format": 2}', "has format 2"),
         ('{"format": 1, "sytem": ""}', '"sytem" is no field'),
         ('{"format": 1, "user": "{state} {question}"}', "lacks {options}"),

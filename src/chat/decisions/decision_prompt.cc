@@ -5,9 +5,12 @@
 #include <algorithm>
 #include <array>
 #include <initializer_list>
+#include <stdexcept>
 
 #include "base/digest.h"
 #include "base/error.h"
+#include "chat/bounded_json.h"
+#include "chat/chat_json.h"
 
 namespace cairn {
 namespace {
@@ -40,11 +43,9 @@ std::string fill(std::string_view pattern, std::initializer_list<Blank> blanks) 
 Json parse_file(std::string_view text) {
   Json file;
   try {
-    file = Json::parse(text);
-  } catch (const Json::exception& error) {
-    const std::string_view cause = error.what();  // It opens with "[json.exception.ID] ".
-    fail(ErrorCode::kInvalidArgument, "it is not valid JSON ({})",
-         cause.substr(cause.find(' ') + 1));
+    file = parse_bounded_json(text, "it", kMaxJsonNesting);
+  } catch (const std::invalid_argument& error) {
+    fail(ErrorCode::kInvalidArgument, "it is not valid JSON ({})", error.what());
   }
   if (!file.contains("format") || !file["format"].is_number()) {
     fail(ErrorCode::kInvalidArgument, R"(it must be a JSON object with "format": {})", kFormat);

@@ -77,6 +77,12 @@ std::vector<std::string> in_lower_case(std::vector<std::string> cells) {
   return cells;
 }
 
+std::vector<std::string> sorted_without_blanks(std::vector<std::string> names) {
+  std::erase(names, "");
+  std::ranges::sort(names);
+  return names;
+}
+
 }  // namespace
 
 CsvReader::CsvReader(TextLines& lines, std::string_view needed_column,
@@ -107,6 +113,7 @@ CsvReader::CsvReader(TextLines& lines, std::string_view needed_column,
     }
   }
   header_ = std::move(header->names);
+  sorted_names_ = sorted_without_blanks(header_);
   separator_ = header_.size() > 1 ? header->separator : kNoSeparator;
   drop(header->end);
 }
@@ -182,25 +189,26 @@ std::size_t CsvReader::parse(std::size_t ahead, char separator, std::size_t most
   return end;
 }
 
+// Its time follows the record's length, however wide the header is.
 std::optional<CsvRecord> CsvReader::next() {
-  const auto is_empty = [](const std::string& cell) { return cell.empty(); };
   while (peek(0) != nullptr) {
     CsvRecord record;
     drop(parse(0, separator_, std::numeric_limits<std::size_t>::max(), record));
     std::vector<std::string>& cells = record.cells;
-    while (cells.size() > header_.size() && cells.back().empty()) {
+    while (!cells.empty() && cells.back().empty()) {
       cells.pop_back();
     }
     if (record.fault.empty() && cells.size() > header_.size()) {
       record.fault = fmt::format("it has {} cells, and the header {}; quote a cell that holds {:?}",
                                  cells.size(), header_.size(), separator_);
     }
-    cells.resize(header_.size());
     const std::vector<std::string> names = in_lower_case(cells);
-    if (names != header_ && std::ranges::is_permutation(names, header_)) {
+    const bool repeats_header =
+        names.size() <= header_.size() && sorted_without_blanks(names) == sorted_names_;
+    if (repeats_header && !std::equal(names.begin(), names.end(), header_.begin())) {
       record.fault = "it repeats the header in another order; give the table one order of columns";
     }
-    if (!record.fault.empty() || (!std::ranges::all_of(cells, is_empty) && names != header_)) {
+    if (!record.fault.empty() || (!cells.empty() && !repeats_header)) {
       return record;
     }
   }

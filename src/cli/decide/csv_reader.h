@@ -29,7 +29,8 @@ class CsvReader {
   // Names match in any letter case.
   std::optional<std::size_t> column(std::string_view name) const;
 
-  // A record has a cell for each column. Blank rows and repeats of the header are passed over.
+  // A record lacks its last cells if they are empty. Blank rows and repeats of the header are
+  // passed over.
   std::optional<CsvRecord> next();
 
  private:
@@ -50,7 +51,8 @@ class CsvReader {
   std::deque<std::string> ahead_;
   std::size_t line_ = 1;  // Of the first of `ahead_`.
   char separator_ = ',';
-  std::vector<std::string> header_;  // In lower case.
+  std::vector<std::string> header_;        // In lower case.
+  std::vector<std::string> sorted_names_;  // Those that are not empty.
 };
 
 }  // namespace cairn

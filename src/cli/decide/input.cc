@@ -85,10 +85,10 @@ const std::string& text_cell(const CsvRecord& record, std::size_t column, std::s
   if (!record.fault.empty()) {
     fail(ErrorCode::kInvalidArgument, "{}", record.fault);
   }
-  const std::string& cell = record.cells[column];
-  if (cell.empty()) {
+  if (column >= record.cells.size() || record.cells[column].empty()) {
     fail(ErrorCode::kInvalidArgument, "'{}' is empty", name);
   }
+  const std::string& cell = record.cells[column];
   check_utf8(cell, fmt::format("'{}'", name));
   return cell;
 }
