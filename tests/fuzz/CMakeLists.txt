@@ -13,7 +13,8 @@ target_link_libraries(damage_models PRIVATE cairn_fuzz_files)
 target_compile_options(damage_models PRIVATE -O0)
 set_target_properties(damage_models PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
-fuzz_targets(text cairn_text)
+fuzz_targets(text cairn_cli)
+target_compile_definitions(cairn_fuzz_text PRIVATE CAIRN_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
 
 add_executable(fuzz_test replay_test.cc)
 target_link_libraries(fuzz_test PRIVATE cairn_fuzz_files cairn_fuzz_text GTest::gtest_main)
