@@ -26,7 +26,7 @@ void join_parts(Answer& unread, Answer part) {
   unread.timings = part.timings;
   unread.stop = part.stop;
   unread.stop_string = std::move(part.stop_string);
-  unread.loop = std::move(part.loop);
+  unread.loop = part.loop;
   unread.scores = std::move(part.scores);
 }
 

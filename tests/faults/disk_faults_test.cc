@@ -138,6 +138,7 @@ TEST_F(HeldLock, IsOutwaitedByAFlush) {
     another_process.reset();
   });
   store(*tier, states[0], Fault(Call::kLock));
+  release.wait();
   EXPECT_EQ(tier->counters().writes, 1);
 }
 
