@@ -122,9 +122,9 @@ void add_rope_flags(Flags& flags, RopeOverrides& rope) {
 
 void add_hub_access_flags(Flags& flags, ModelSource& source) {
   flags.add({"-hft,--hf-token", "A Hugging Face access token", "HF_TOKEN"}, "TOKEN", source.token);
-  flags.add_switch(
-      {"--offline", "Use only what is already downloaded", "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE"},
-      source.offline);
+  flags.add_switch({"--offline", "Use only what is already downloaded",
+                    "LLAMA_ARG_OFFLINE,LLAMA_OFFLINE,HF_HUB_OFFLINE"},
+                   source.offline);
 }
 
 void add_model_flags(Flags& flags, ModelOptions& options) {

@@ -11,6 +11,15 @@ from urllib.parse import parse_qs, unquote, urlsplit
 import pytest
 
 PAGE_SIZE = 3
+# With these empty, no test finds the login of whoever runs it.
+HUB_VARIABLES = [
+    "HF_TOKEN",
+    "HUGGING_FACE_HUB_TOKEN",
+    "HF_TOKEN_PATH",
+    "HF_HOME",
+    "HF_HUB_DISABLE_IMPLICIT_TOKEN",
+    "HF_HUB_OFFLINE",
+]
 
 
 @dataclass
@@ -82,11 +91,11 @@ class Handler(BaseHTTPRequestHandler):
 class MockHub(ThreadingHTTPServer):
     """`repositories` maps names to {path: bytes}. Each fault answers one request in its stead."""
 
-    def __init__(self, tls=None):
-        super().__init__(("127.0.0.1", 0), Handler)
+    def __init__(self, tls=None, host="127.0.0.1", port=0):
+        super().__init__((host, port), Handler)
         if tls:
             self.socket = tls.wrap_socket(self.socket, server_side=True)
-        self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
+        self.url = f"{'https' if tls else 'http'}://{host}:{self.server_port}"
         self.repositories = {}
         self.requests = []
         self.listing_faults = []
@@ -129,7 +138,7 @@ class Puller:
         self.env = {
             "XDG_CACHE_HOME": folder,
             "HF_ENDPOINT": hub.url + "/",
-            "HF_TOKEN": "",
+            **dict.fromkeys(HUB_VARIABLES, ""),
             "no_proxy": "*",
         }
 

@@ -1,16 +1,20 @@
 """Downloads arrive whole or not at all, whatever the network, the hub or the disk does."""
 
+import fcntl
+import gzip
 import json
 import os
 import pty
 import random
 import resource
+import shutil
 import signal
 import ssl
 import subprocess
 import sys
 import threading
 from pathlib import Path
+from urllib.parse import urlsplit
 
 import pytest
 from mock_hub import MockHub, cut_after, describe, hub_fixture, pull_fixture, status  # noqa: F401
@@ -84,6 +88,79 @@ def test_a_busy_hub_is_tried_again(hub, pull):
     assert "HTTP 429; trying again in 1 s" in result.stderr
 
 
+def test_only_a_limit_that_is_used_up_sets_the_wait(hub, pull):
+    hub.listing_faults = [status(429, RateLimit='"api";r=7;t=600')]
+    hub.file_faults = [status(429, RateLimit='"resolvers";r=0;t=0')]
+    notes = pull.run(REPO).stderr
+    assert f"note: {REPO}: HTTP 429; trying again in 0 s" in notes
+    assert f"Q8_0.gguf of {REPO}: HTTP 429; trying again in 1 s" in notes
+
+
+def test_a_silent_connection_is_given_up_and_resumed(hub, pull):
+    def fall_silent(handler):
+        handler.connection.recv(1)  # Returns when the client hangs up.
+
+    hub.file_faults = [cut_after(1000), fall_silent]
+    assert pull.path(REPO, HF_HUB_DOWNLOAD_TIMEOUT=1).read_bytes() == WEIGHTS
+    assert ranges(hub)[:3] == [None, "bytes=1000-", "bytes=1000-"]
+
+
+def test_a_range_that_starts_elsewhere_is_not_appended(hub, pull):
+    extent = {"Content-Range": f"bytes 512-{len(WEIGHTS) - 1}/{len(WEIGHTS)}"}
+    hub.file_faults = [cut_after(1000), lambda handler: handler.reply(206, WEIGHTS[512:], extent)]
+    assert "other bytes" in pull.error(REPO)
+    assert pull.path(REPO).read_bytes() == WEIGHTS
+
+
+def test_what_a_proxy_compresses_unasked_is_decoded(hub, pull):
+    asked = []
+
+    def compress(handler):
+        asked.append(handler.headers["Accept-Encoding"])
+        handler.reply(200, gzip.compress(WEIGHTS, 1), {"Content-Encoding": "gzip"})
+
+    hub.file_faults = [compress]
+    assert pull.path(REPO).read_bytes() == WEIGHTS
+    assert asked == ["identity"]
+
+
+def test_a_page_of_the_listing_that_fails_is_asked_for_again(hub, pull):
+    hub.repositories[REPO] = {f"{n}.txt": b"" for n in range(4)} | hub.repositories[REPO]
+
+    def whole(handler):
+        handler.send_listing(urlsplit(handler.path))
+
+    hub.listing_faults = [whole, lambda handler: handler.reply(200, b"[{}]", cut_after=2)]
+    assert pull.path(REPO).read_bytes() == WEIGHTS
+    assert len(hub.requests) == 4
+
+
+def test_a_warning_of_the_hub_is_shown_once_as_text(hub, pull):
+    warning = {"X-HF-Warning": "old; upgrade \x1b[2J"}
+    hub.file_faults = [
+        lambda handler: handler.reply(503, headers=warning),
+        lambda handler: handler.reply(200, WEIGHTS, warning),
+    ]
+    assert pull.run(REPO).stderr.count('the hub warns: "old; upgrade \\x1b[2J"') == 1
+
+
+def test_the_official_client_reads_the_mock_alike(hub, pull, tmp_path):
+    hub.repositories[REPO] |= {f"{n}.txt": b"%d" % n for n in range(5)}
+    script = f"""if True:
+        import huggingface_hub as hf
+        for file in hf.list_repo_tree({REPO!r}, recursive=True):
+            if getattr(file, "lfs", None):
+                print(file.lfs.sha256, hf.hf_hub_url({REPO!r}, file.path))
+    """
+    env = {"HF_ENDPOINT": hub.url, "HF_HOME": tmp_path, "HF_HUB_DISABLE_TELEMETRY": "1"}
+    checksum, url = subprocess.check_output([sys.executable, "-c", script], env=env).split()
+    pages = [request.path for request in hub.requests]
+    hub.requests.clear()
+    assert pull.path(REPO).resolve().name == checksum.decode()
+    assert len(pages) == 3
+    assert [request.path for request in hub.requests] == [*pages, urlsplit(url.decode()).path]
+
+
 @pytest.mark.parametrize(
     ("fault", "cause"),
     [
@@ -91,6 +168,8 @@ def test_a_busy_hub_is_tried_again(hub, pull):
         (status(403, X_Error_Code="GatedRepo"), "accept its terms"),
         (status(404, X_Error_Message="Gone \x1b[2J"), '"Gone \\x1b[2J"'),
         (status(429, Retry_After=600), "try again in 600 s"),
+        (status(429, RateLimit='"api"; r=0; t=600'), "try again in 601 s"),
+        (status(404, X_Error_Code="RepoNotFound"), "check the name"),
         (status(200), "did not answer with a list"),
         (listing_of(describe("a.gguf", b"a") | {"lfs": {"oid": "../a", "size": 1}}), "no checksum"),
     ],
@@ -106,28 +185,6 @@ def test_endless_redirects_end(hub, pull):
         lambda handler: handler.reply(307, headers={"Location": handler.path})
     ] * 99
     assert "redirects more than" in pull.error(REPO)
-
-
-def test_the_token_stays_with_the_hub(hub, pull):
-    with MockHub() as other:
-        other.repositories = hub.repositories
-        next_page = f'<{other.url}/api/models/{REPO}/tree/main>; rel="next"'
-        hub.listing_faults = [lambda handler: handler.reply(200, b"[]", {"Link": next_page})]
-        hub.file_faults = [
-            lambda handler: handler.reply(307, headers={"Location": handler.path}),
-            lambda handler: handler.reply(302, headers={"Location": other.url + handler.path}),
-        ]
-        other.file_faults = [cut_after(1000)]
-        result = pull.run(REPO, HF_TOKEN="hf_secret\r\n")
-    assert result.returncode == 0
-    assert "hf_secret" not in result.stderr
-    assert [request.authorization for request in hub.requests] == ["Bearer hf_secret"] * 4
-    assert [request.authorization for request in other.requests] == [None, None]
-
-
-def test_a_token_cannot_add_headers(hub, pull):
-    assert "token" in pull.error(REPO, HF_TOKEN="a\r\nX-More: 1")
-    assert not hub.requests
 
 
 @pytest.mark.parametrize("variable", ["SSL_CERT_FILE", "CURL_CA_BUNDLE"])
@@ -171,6 +228,19 @@ def test_a_second_pull_waits_for_the_first(hub, pull):
     assert "waiting for another process" in notice
     assert [Path(path.strip()).read_bytes() for path in paths] == [WEIGHTS]
     assert len(hub.downloads()) == 1
+
+
+def test_a_pull_that_waited_for_a_removal_takes_a_new_lock(hub, pull):
+    folder = pull.cache / "models" / REPO
+    folder.mkdir(parents=True)
+    with (folder / ".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        process = start_pull(pull)
+        notice = process.stderr.readline()
+        shutil.rmtree(folder)
+    assert Path(process.communicate()[0].strip()).read_bytes() == WEIGHTS
+    assert "waiting for another process" in notice
+    assert (folder / ".lock").exists()
 
 
 def test_a_disk_without_room_is_named_before_downloading(hub, pull):

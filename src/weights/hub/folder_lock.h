@@ -16,7 +16,11 @@ class FolderLock {
   FolderLock& operator=(const FolderLock&) = delete;
   ~FolderLock();
 
+  // Ends the lock's protection, and removes the folder if nothing else is in it.
+  void remove_folder() const;
+
  private:
+  std::filesystem::path path_;
   int descriptor_ = -1;
 };
 

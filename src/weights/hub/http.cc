@@ -2,6 +2,7 @@
 
 #include <curl/curl.h>
 
+#include <algorithm>
 #include <array>
 #include <cctype>
 #include <cstdlib>
@@ -59,6 +60,20 @@ std::string next_link(std::string_view links) {
   return "";
 }
 
+// The seconds until a limit that is used up is renewed, from a RateLimit header such as
+// `"api";r=0;t=55`. Every answer has one, so a limit with requests left explains nothing.
+long seconds_to_renewal(std::string limits) {
+  std::erase(limits, ' ');
+  constexpr std::string_view kUsedUp = ";r=0;t=";
+  const std::size_t at = limits.find(kUsedUp);
+  if (at == std::string::npos) {
+    return 0;
+  }
+  constexpr long kYear = 365L * 24 * 3600;
+  const long seconds = std::strtol(limits.c_str() + at + kUsedUp.size(), nullptr, 10);
+  return std::clamp(seconds, 0L, kYear) + 1;  // The count may have been rounded down.
+}
+
 // One request to one address.
 class Transfer {
  public:
@@ -71,6 +86,8 @@ class Transfer {
     set(CURLOPT_URL, url.c_str());
     set(CURLOPT_PROTOCOLS_STR, "http,https");
     set(CURLOPT_USERAGENT, "cairn/" CAIRN_VERSION);
+    // Ranges count the file's own bytes. libcurl still decodes what a proxy compresses anyway.
+    set(CURLOPT_ACCEPT_ENCODING, "identity");
     set(CURLOPT_NOSIGNAL, 1L);
     set(CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
     set(CURLOPT_LOW_SPEED_LIMIT, 1L);
@@ -107,6 +124,11 @@ class Transfer {
     curl_off_t seconds = 0;
     curl_easy_getinfo(handle_.get(), CURLINFO_RETRY_AFTER, &seconds);
     response.retry_after = static_cast<long>(seconds);
+    if (response.status == 429) {
+      response.retry_after =
+          std::max(response.retry_after, seconds_to_renewal(header("RateLimit")));
+    }
+    response.warning = header("X-HF-Warning");
     response.error_code = header("X-Error-Code");
     response.error_message = header("X-Error-Message");
     if (const std::string next = next_link(header("Link")); !next.empty()) {

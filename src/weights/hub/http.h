@@ -16,6 +16,7 @@ struct HttpResponse {
   long retry_after = 0;  // In seconds.
   std::string error_code;
   std::string error_message;
+  std::string warning;
   std::string next_page;  // The Link header's "next" address.
 
   bool ok() const { return failure.empty() && (status == 200 || status == 206); }

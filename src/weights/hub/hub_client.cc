@@ -14,7 +14,7 @@ namespace cairn {
 namespace {
 
 constexpr int kMaxRetries = 4;
-constexpr long kLongestWaitSeconds = 60;
+constexpr long kLongestWaitSeconds = 301;  // The hub counts requests in windows of five minutes.
 constexpr int kMaxPages = 1000;
 constexpr std::size_t kMaxListingBytes = std::size_t{64} << 20;
 
@@ -56,13 +56,13 @@ std::vector<ListedFile> HubClient::list_files() {
       }
     };
     check_length();
-    const HttpResponse response =
-        http_get(settings_, url, 0, [&](std::size_t /*offset*/, std::string_view piece) {
-          bytes += piece.size();
-          check_length();
-          page += piece;
-        });
+    HttpResponse response = get(url, 0, [&](std::size_t /*offset*/, std::string_view piece) {
+      bytes += piece.size();
+      check_length();
+      page += piece;
+    });
     if (!response.ok()) {
+      response.reached = response.reached || pages > 0;
       back_off(response, ++failures, repository_);
       continue;
     }
@@ -121,7 +121,7 @@ void HubClient::fetch_rest(const ListedFile& file, PartialFile& partial) {
   };
   std::size_t furthest = partial.size();
   for (int failures = 0; partial.size() < file.size;) {
-    HttpResponse response = http_get(settings_, url, partial.size(), receive);
+    HttpResponse response = get(url, partial.size(), receive);
     if (partial.size() > furthest) {
       furthest = partial.size();
       failures = 0;
@@ -136,6 +136,22 @@ void HubClient::fetch_rest(const ListedFile& file, PartialFile& partial) {
       back_off(response, ++failures, subject);
     }
   }
+}
+
+HttpResponse HubClient::get(const std::string& url, std::size_t first_byte,
+                            const BodyReceiver& receive) {
+  HttpResponse response = http_get(settings_, url, first_byte, receive);
+  // A login expires, and only the hub's own client can renew it.
+  if (response.status == 401 && std::exchange(settings_.token_is_saved, false)) {
+    observer_.notice("the hub refuses the token of 'hf auth login'; trying without it");
+    settings_.token.clear();
+    response = http_get(settings_, url, first_byte, receive);
+  }
+  if (!response.warning.empty() && response.warning != last_warning_) {
+    last_warning_ = response.warning;
+    observer_.notice(fmt::format("the hub warns: {:?}", response.warning.substr(0, 300)));
+  }
+  return response;
 }
 
 void HubClient::back_off(const HttpResponse& response, int failures, const std::string& subject) {
@@ -165,8 +181,13 @@ void HubClient::fail_with(const HttpResponse& response, const std::string& subje
   if (!response.error_message.empty()) {
     message += fmt::format(" {:?}", response.error_message.substr(0, 300));
   }
-  const char* token_remedy =
-      settings_.token.empty() ? "set HF_TOKEN" : "check that HF_TOKEN is valid and gives access";
+  const char* token_remedy = settings_.token.empty() || settings_.token_is_saved
+                                 ? "set HF_TOKEN"
+                                 : "check that HF_TOKEN is valid and gives access";
+  if (response.error_message == "Invalid credentials in Authorization header") {
+    fail(ErrorCode::kNotFound, "{}; the token is wrong or has expired, so renew or unset HF_TOKEN",
+         message);
+  }
   if (response.error_code == "GatedRepo") {
     fail(ErrorCode::kNotFound, "{}; the repository is gated, so accept its terms on the hub and {}",
          message, token_remedy);

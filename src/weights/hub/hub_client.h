@@ -26,6 +26,7 @@ class HubClient {
   void download(const ListedFile& file, const std::filesystem::path& destination);
 
  private:
+  HttpResponse get(const std::string& url, std::size_t first_byte, const BodyReceiver& receive);
   void fetch_rest(const ListedFile& file, PartialFile& partial);
   // Waits before the next try after that many `failures` in a row, or throws.
   void back_off(const HttpResponse& response, int failures, const std::string& subject);
@@ -34,6 +35,7 @@ class HubClient {
   HubSettings settings_;
   std::string repository_;
   PullObserver& observer_;
+  std::string last_warning_;
 };
 
 }  // namespace cairn

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/ascii.h"
 #include "base/error.h"
+#include "base/text_file.h"
 
 namespace cairn {
 namespace {
@@ -20,6 +22,40 @@ std::string variable(const char* name) {
 std::string trimmed(std::string text) {
   text.erase(text.find_last_not_of(" \t\r\n") + 1);
   return text.erase(0, text.find_first_not_of(" \t\r\n"));
+}
+
+bool fits_in_header(const std::string& token) {
+  return std::ranges::none_of(token, [](unsigned char c) { return c <= ' ' || c > '~'; });
+}
+
+// Empty when it is not set. As in the hub's own client, it may start with "~".
+std::filesystem::path path_variable(const char* name) {
+  const std::string path = variable(name);
+  return path == "~" || path.starts_with("~/") ? variable("HOME") + path.substr(1) : path;
+}
+
+std::filesystem::path login_file() {
+  if (std::filesystem::path file = path_variable("HF_TOKEN_PATH"); !file.empty()) {
+    return file;
+  }
+  if (const std::filesystem::path home = path_variable("HF_HOME"); !home.empty()) {
+    return home / "token";
+  }
+  return cache_folder().parent_path() / "huggingface" / "token";
+}
+
+// Empty when there is none to use. A damaged login must not stand in the way of public models.
+std::string saved_token() {
+  const std::string off = lower_case(variable("HF_HUB_DISABLE_IMPLICIT_TOKEN"));
+  if (off == "1" || off == "on" || off == "yes" || off == "true") {
+    return "";
+  }
+  try {
+    const std::string token = trimmed(read_text_file(login_file().string()));
+    return fits_in_header(token) ? token : "";
+  } catch (const Error&) {
+    return "";
+  }
 }
 
 }  // namespace
@@ -52,7 +88,14 @@ HubSettings hub_settings(const std::string& token) {
     fail(ErrorCode::kInvalidArgument, "HF_ENDPOINT must start with https:// or http://");
   }
   settings.token = trimmed(token.empty() ? variable("HF_TOKEN") : token);
-  if (std::ranges::any_of(settings.token, [](unsigned char c) { return c <= ' ' || c > '~'; })) {
+  if (settings.token.empty()) {
+    settings.token = trimmed(variable("HUGGING_FACE_HUB_TOKEN"));
+  }
+  if (settings.token.empty()) {
+    settings.token = saved_token();
+    settings.token_is_saved = !settings.token.empty();
+  }
+  if (!fits_in_header(settings.token)) {
     fail(ErrorCode::kInvalidArgument,
          "the Hugging Face token holds a blank or an unusual character; copy it again");
   }

@@ -9,6 +9,7 @@ namespace cairn {
 struct HubSettings {
   std::string endpoint;  // Ends without a slash.
   std::string token;
+  bool token_is_saved = false;  // It is that of `hf auth login`, which nobody gave to Cairn.
   // Where either is empty, libcurl's own default applies.
   std::string certificate_file;
   std::string certificate_folder;
