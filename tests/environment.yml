@@ -27,6 +27,8 @@ dependencies:
   - markdown-it-py=4.2.0
   - typescript=5.9.3
   - prettier=3.8.1
+  - zsh=5.9 # It and fish try the completion scripts.
+  - fish=4.6.0
   - pip
   - pip:
       - prometheus-client==0.27.0

@@ -9,6 +9,7 @@
 #include <optional>
 
 #include "base/ascii.h"
+#include "cli/flag_table.h"
 #include "cli/output_files.h"
 
 namespace cairn {
@@ -253,6 +254,15 @@ std::vector<std::string> Flags::normalise(Arguments arguments, Settings& uses) c
 }
 
 std::optional<Settings> Flags::read(Arguments arguments) const {
+  if (arguments.size() == 1 && arguments.front() == kAskForFlagTable) {
+    std::vector<FlagDescription> table;
+    table.reserve(entries_.size());
+    for (const Entry& entry : entries_) {
+      table.push_back({split_list(entry.flag.names), entry.value_name, entry.flag.help,
+                       split_list(entry.flag.variable), entry.group});
+    }
+    throw FlagTable{std::move(table)};
+  }
   CLI::App app(summary_, "cairn " + command_);
   const auto formatter = std::make_shared<HelpFormatter>();
   app.formatter(formatter);

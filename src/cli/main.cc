@@ -1,3 +1,4 @@
+#include <fmt/ranges.h>
 #include <spdlog/sinks/stdout_color_sinks.h>
 #include <spdlog/spdlog.h>
 
@@ -9,7 +10,7 @@
 #include <vector>
 
 #include "base/error.h"
-#include "cli/commands.h"
+#include "cli/command_table.h"
 #include "cli/device_list.h"
 #include "server/request_id.h"
 #include "text/printable.h"
@@ -17,32 +18,11 @@
 namespace cairn {
 namespace {
 
-struct Command {
-  std::string_view name;
-  void (*run)(Arguments);
-  std::string_view summary;
-};
-
-std::vector<Command> commands() {
-  return {
-      {"serve", run_serve, "Serve a model over HTTP"},
-      {"chat", run_chat, "Talk to a model in the terminal"},
-      {"pull", run_pull, "Download or convert a model"},
-      {"inspect", run_inspect, "Show a model's architecture and memory plan"},
-      {"bench", run_bench, "Measure a model's speed"},
-      {"perplexity", run_perplexity, "Measure a model's perplexity and KL divergence"},
-      {"tune", run_tune, "Find the smallest cache that a model tolerates"},
-      {"decide", run_decide, "Give the options of many questions their probabilities"},
-      {"calibrate", run_calibrate, "Make the probabilities of decisions match their accuracy"},
-      {"replay", run_replay, "Send a trace of requests to a server, and report its reuse"},
-  };
-}
-
 void print_help() {
   fmt::print("Cairn runs language models on your own machine.\n\n");
   fmt::print("Usage: cairn COMMAND [FLAGS]\n\nCommands:\n");
   for (const Command& command : commands()) {
-    fmt::print("  {:<12}{}\n", command.name, command.summary);
+    fmt::print("  {:<13}{}\n", command.name, command.summary);
   }
   fmt::print(
       "\n'cairn COMMAND --help' shows its flags and examples; 'cairn --version' the version.\n");
@@ -52,9 +32,38 @@ bool asks_for_devices(const std::string& argument) {
   return argument == "--list-devices" || argument == "--list_devices";
 }
 
+bool asks_for_help(const std::string& argument) {
+  return argument == "help" || argument == "--help" || argument == "-h";
+}
+
+void run_command(Arguments arguments) {
+  const std::string second = arguments.size() > 1 ? arguments[1] : "";
+  std::vector<std::string_view> second_words;
+  for (const Command& command : commands()) {
+    if (command.first_word() != arguments.front()) {
+      continue;
+    }
+    if (command.second_word().empty() || command.second_word() == second) {
+      command.run(arguments.subspan(command.second_word().empty() ? 1 : 2));
+      return;
+    }
+    second_words.push_back(command.second_word());
+  }
+  if (second_words.empty()) {
+    fail(ErrorCode::kInvalidArgument,
+         "unknown command '{}'; start with one that 'cairn --help' lists, as in 'cairn serve'",
+         arguments.front());
+  }
+  if (!asks_for_help(second)) {
+    fail(ErrorCode::kInvalidArgument, "'cairn {}' must be followed by '{}'", arguments.front(),
+         fmt::join(second_words, "' or '"));
+  }
+  print_help();
+}
+
 void run(Arguments arguments) {
   const std::string name = arguments.empty() ? "help" : arguments.front();
-  if (name == "help" || name == "--help" || name == "-h") {
+  if (asks_for_help(name)) {
     print_help();
     return;
   }
@@ -66,14 +75,7 @@ void run(Arguments arguments) {
     fmt::print("{}", list_devices());
     return;
   }
-  const std::vector<Command> known = commands();
-  const auto command = std::ranges::find(known, name, &Command::name);
-  if (command == known.end()) {
-    fail(ErrorCode::kInvalidArgument,
-         "unknown command '{}'; start with one that 'cairn --help' lists, as in 'cairn serve'",
-         name);
-  }
-  command->run(arguments.subspan(1));
+  run_command(arguments);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     fail(ErrorCode::kIo, "cannot write the output; check that its disk has room");
   }

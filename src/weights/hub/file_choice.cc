@@ -69,22 +69,6 @@ bool starts_model(const ListedFile& file) {
   return starts_weights(file) && !names_drafter(file.path);
 }
 
-// As in llama.cpp, a dot or dash follows the tag. Here it also starts a word, or F16 would find
-// BF16.
-bool has_tag(const ListedFile& file, std::string_view tag) {
-  const std::string path = "/" + lower_case(file.path);
-  const std::string wanted = lower_case(tag);
-  for (std::size_t at = path.find(wanted, 1); at != std::string::npos;
-       at = path.find(wanted, at + 1)) {
-    const char after = path[at + wanted.size()];
-    if ((after == '.' || after == '-') &&
-        std::isalnum(static_cast<unsigned char>(path[at - 1])) == 0) {
-      return true;
-    }
-  }
-  return false;
-}
-
 const ListedFile* find_tagged(std::span<const ListedFile> files, std::string_view tag,
                               std::string_view kind) {
   const auto found = std::ranges::find_if(files, [&](const ListedFile& file) {
@@ -202,6 +186,22 @@ std::string model_names(std::span<const ListedFile> files) {
 }
 
 }  // namespace
+
+// As in llama.cpp, a dot or dash follows the tag. Here it also starts a word, or F16 would find
+// BF16.
+bool has_tag(const ListedFile& file, std::string_view tag) {
+  const std::string path = "/" + lower_case(file.path);
+  const std::string wanted = lower_case(tag);
+  for (std::size_t at = path.find(wanted, 1); at != std::string::npos;
+       at = path.find(wanted, at + 1)) {
+    const char after = path[at + wanted.size()];
+    if ((after == '.' || after == '-') &&
+        std::isalnum(static_cast<unsigned char>(path[at - 1])) == 0) {
+      return true;
+    }
+  }
+  return false;
+}
 
 bool names_drafter(std::string_view name) {
   return !drafter_kind(name).empty();

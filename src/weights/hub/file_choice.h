@@ -30,6 +30,9 @@ struct FileChoice {
 // The file's name without ".gguf" and a part's number. Nothing unless a model starts with it.
 std::optional<std::string> model_name_of(const ListedFile& file);
 
+// Whether the file's path has `tag` as a word, in any letter case.
+bool has_tag(const ListedFile& file, std::string_view tag);
+
 // Whether a repository's name or a file's path is that of a drafter, which runs beside a model.
 bool names_drafter(std::string_view name);
 

@@ -9,6 +9,8 @@
 
 namespace cairn {
 
+inline constexpr const char* kManifestName = "manifest.json";
+
 // The files of a repository's finished pulls. It stands in for the hub's listing.
 struct Manifest {
   std::vector<ListedFile> files;  // The latest pull's come first.

@@ -19,8 +19,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr const char* kManifestName = "manifest.json";
-
 bool is_name_part(std::string_view part) {
   return !part.empty() && part.size() <= 96 && part.front() != '.' && part.front() != '-' &&
          lower_case(part).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789._-") ==
