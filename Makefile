@@ -94,6 +94,13 @@ soak: configure .env/check/.installed
 	cmake --build --preset $(PRESET) --target cairn generate_model
 	PYTHONPATH=tests "$(CHECK_ENV)/bin/python" -m soak $(ARGS)
 
+.PHONY: pins reference
+pins: build .env/check/.installed
+	CAIRN_RECORD=1 "$(CHECK_ENV)/bin/python" -m pytest -q tests/compat
+
+reference: build .env/check/.installed
+	CAIRN_RECORD=1 "$(CHECK_ENV)/bin/python" -m pytest -q tests/compat/test_reference.py
+
 gpu-check: configure
 	cmake --build --preset $(PRESET) --target gpu_check_archive
 	@echo "Unpack build/cairn-gpu-check.tar.gz on the machine with the GPU, and run cairn-gpu-check/gpu-check"
