@@ -111,6 +111,10 @@ EXCHANGES = {
             FIRST_TOKEN | {"prompt": [72, "i"], "n_probs": 2, "return_tokens": True, "id_slot": 1},
         ),
         "completion streamed": ("/completions", SAYS | {"prompt": "Hi", "stop": ["lo"]} | STREAM),
+        "progress": (
+            "/completion",
+            FIRST_TOKEN | {"prompt": "Hi", "return_progress": True} | STREAM,
+        ),
         "tokenize": ("/tokenize", {"content": "aé<|im_end|>", "with_pieces": True}),
         "detokenize": ("/detokenize", {"tokens": [72, 105]}),
         "prompt": ("/apply-template", CHAT),

@@ -72,6 +72,15 @@ def test_status_keeps_its_counters(server):
     check("monitoring", "status", flatten(server.ok("/status")), ".")
 
 
+def test_the_view_of_the_cache_keeps_its_fields(serve):
+    server = serve("-c", 256, model=MODEL)
+    server.ok("/completion", SAYS | {"prompt": "a" * 200, "cache_prompt": True})
+    view = server.ok("/cache")
+    view["tree"]["nodes"] = view["tree"]["nodes"][0]
+    view["budget"] = view["budget"][0]
+    check("monitoring", "cache", flatten(view), "^tree|^budget|explanation")
+
+
 def test_metrics_keep_their_names_types_labels_and_counts(serve):
     server = serve("-c", 256, "--metrics", model=MODEL)
     for _ in range(2):
