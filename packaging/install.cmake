@@ -24,6 +24,16 @@ foreach(header CLI/CLI.hpp httplib.h hwy/highway.h nlohmann/json.hpp)
   bundle_licence(${PREFIX}/include/${header} ${manual}/licences)
 endforeach()
 
+function(add_completions shell path)
+  cmake_path(GET path PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${STAGE}/share/${folder})
+  execute_process(COMMAND ${STAGE}/bin/cairn completions ${shell} OUTPUT_FILE ${STAGE}/share/${path}
+    COMMAND_ERROR_IS_FATAL ANY)
+endfunction()
+add_completions(bash bash-completion/completions/cairn)
+add_completions(zsh zsh/site-functions/_cairn)
+add_completions(fish fish/vendor_completions.d/cairn.fish)
+
 # One by one, so that existing folders keep their modes and no file takes the builder's umask.
 file(GLOB_RECURSE files RELATIVE ${STAGE} ${STAGE}/*)
 foreach(path ${files})

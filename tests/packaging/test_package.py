@@ -75,6 +75,18 @@ def test_each_library_has_its_licence(package):
     assert [name for name in owners.values() if not files_in(licences / name)] == []
 
 
+@pytest.mark.parametrize(
+    ("shell", "path"),
+    [
+        ("bash", "bash-completion/completions/cairn"),
+        ("zsh", "zsh/site-functions/_cairn"),
+        ("fish", "fish/vendor_completions.d/cairn.fish"),
+    ],
+)
+def test_each_shells_completions_are_where_it_looks(package, cairn, shell, path):
+    assert (package / "share" / path).read_text() == cairn("completions", shell).stdout != ""
+
+
 def test_an_install_has_the_packages_files(package, tmp_path):
     command = [TOOLS / "cmake", "--install", CHECKOUT / "build", "--prefix", "/opt/cairn"]
     subprocess.run(command, env={"DESTDIR": tmp_path, "PATH": "/usr/bin:/bin"}, check=True)
