@@ -106,7 +106,13 @@ std::string StringRules::quoted(const std::string& content) const {
 }
 
 std::string StringRules::exactly(const std::string& text) const {
-  return is_json() ? gbnf_literal(Schema::Json(text).dump()) : quoted(gbnf_literal(text));
+  if (is_json()) {
+    return gbnf_literal(Schema::Json(text).dump());
+  }
+  // There are no escapes, the mark would end the string, and no token may spell a zero byte.
+  const bool can_be_written =
+      text.find('\0') == std::string::npos && text.find(notation_.mark) == std::string::npos;
+  return can_be_written ? quoted(gbnf_literal(text)) : rules_->define({});
 }
 
 std::string StringRules::key(const std::string& name) const {
@@ -178,7 +184,8 @@ std::string StringRules::character(const CodePoints& points) {
     return rule;
   }
   if (!is_json()) {
-    return rule = points.empty() ? rules_->define({}) : gbnf_class(points);
+    const bool can_be_written = !(points & ~CodePoints::only(0)).empty();
+    return rule = can_be_written ? gbnf_class(points) : rules_->define({});
   }
   std::vector<std::string> escapes;
   const CodePoints escaped = points & needing_escapes();

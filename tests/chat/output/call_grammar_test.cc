@@ -151,6 +151,15 @@ TEST(GemmaCallGrammarTest, HoldsArgumentsToTheirSchemaInSortedOrder) {
   }
 }
 
+TEST(GemmaCallGrammarTest, ReportsASchemaThatNeedsTextItCannotWrite) {
+  for (const char* schema :
+       {R"({"required": ["\u0000"]})",
+        R"({"required": ["a"], "properties": {"a": {"const": "<|\"|>"}}})",
+        R"({"required": ["a"], "properties": {"a": {"pattern": "^\u0000$"}}})"}) {
+    EXPECT_EQ(gemma_grammar(schema).unenforced, std::vector<std::string>{"f#"}) << schema;
+  }
+}
+
 TEST(GemmaCallGrammarTest, CountsCalls) {
   const std::string call = gemma_call("");
   EXPECT_TRUE(matches(gemma_grammar(""), call + call));
