@@ -21,7 +21,7 @@ KINDS = (
     *("/completion", "systemone", "controlled", "control", "slot save", "slot restore"),
     *("slot erase", "/tokenize", "/detokenize", "/apply-template", "/v1/messages/count_tokens"),
     *("/v1/responses/input_tokens", "GET /status", "GET /metrics", "GET /props", "GET /slots"),
-    *("GET /v1/models", "GET /", "/models/load", "/models/unload", "/models/reload"),
+    *("GET /cache", "GET /v1/models", "GET /", "/models/load", "/models/unload", "/models/reload"),
     *("large body", "large chunks", "large gzip", "large headers", "long prompt", "broken JSON"),
     *("dropped", "slow reader", "deaf reader", "stalled body", "stalled headers"),
 )

@@ -144,7 +144,7 @@ class Conversation:
 
 
 def look(chance, target, model):
-    path = chance.choice(["/status", "/metrics", "/props", "/slots", "/v1/models", "/"])
+    path = chance.choice(["/status", "/metrics", "/props", "/slots", "/cache", "/v1/models", "/"])
     # A look loads no model.
     statuses = (200, 400) if target.swaps and path not in ("/v1/models", "/") else (200,)
     return Request(f"GET {path}", f"{path}?model={model}", statuses=statuses)
