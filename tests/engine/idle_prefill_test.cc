@@ -5,15 +5,6 @@
 namespace cairn {
 namespace {
 
-// Each letter stands for a hundred tokens.
-std::string text(std::string_view letters) {
-  std::string tokens;
-  for (const char letter : letters) {
-    tokens.append(100, letter);
-  }
-  return tokens;
-}
-
 class IdlePrefillTest : public SchedulerTest {
  protected:
   IdlePrefillTest() { program.state.recurrent_floats = {1 << 18}; }

@@ -10,15 +10,6 @@ namespace {
 
 using enum MissReason;
 
-// Each letter stands for a hundred tokens.
-std::string text(std::string_view letters) {
-  std::string tokens;
-  for (const char letter : letters) {
-    tokens.append(100, letter);
-  }
-  return tokens;
-}
-
 class PrefixReuseTest : public SchedulerTest {
  protected:
   PrefixReuseTest() { program.state.recurrent_floats = {1 << 18}; }

@@ -18,7 +18,7 @@ namespace {
 
 using enum CacheType;
 
-constexpr std::size_t kContext = 640;
+constexpr std::size_t kWorkloadContext = 640;
 
 struct Setting {
   std::string name;
@@ -79,8 +79,8 @@ class RandomWorkload : public testing::TestWithParam<Setting> {
   Request random_request() {
     Request request;
     request.prompt = histories[below(histories.size())];
-    if (below(2) == 0 || request.prompt.size() > kContext - 200) {
-      request.prompt.resize(below(std::min(request.prompt.size(), kContext - 200) + 1));
+    if (below(2) == 0 || request.prompt.size() > kWorkloadContext - 200) {
+      request.prompt.resize(below(std::min(request.prompt.size(), kWorkloadContext - 200) + 1));
     }
     const std::size_t added = below(4) * 50 + (request.prompt.empty() ? 1 : 0);
     std::generate_n(std::back_inserter(request.prompt), added, [&] { return below(256); });
@@ -102,7 +102,7 @@ class RandomWorkload : public testing::TestWithParam<Setting> {
   Generation submit(Scheduler& scheduler, const Request& request) const {
     const auto channel = std::make_shared<AnswerChannel>();
     std::list<Job> job;
-    job.emplace_back(request, tokenizer, kContext, channel);
+    job.emplace_back(request, tokenizer, kWorkloadContext, channel);
     scheduler.enqueue(job);
     return Generation(channel);
   }
@@ -130,7 +130,7 @@ class RandomWorkload : public testing::TestWithParam<Setting> {
     for (auto& [request, generation] : sent) {
       const Answer answer = generation.finish();
       from_disk += answer.timings.cache.source == CacheSource::kDisk ? 1 : 0;
-      Scheduler alone(*backend, {.context = kContext, .cache = GetParam().cache});
+      Scheduler alone(*backend, {.context = kWorkloadContext, .cache = GetParam().cache});
       request.cache = {.enabled = false};
       if (request.readout) {
         request.readout->full_vocabulary = true;
@@ -160,7 +160,8 @@ TEST_P(RandomWorkload, KeepsItsBitsThroughEvictionParkingTheDiskAndRestarts) {
   spdlog::set_level(spdlog::level::warn);
   EngineStatus total;
   for (const std::size_t contexts : {1, 2, 4}) {
-    EngineOptions options = {.context = kContext, .step_rows = 90, .cache = GetParam().cache};
+    EngineOptions options = {
+        .context = kWorkloadContext, .step_rows = 90, .cache = GetParam().cache};
     options.prefix.checkpoint_tokens = 192;
     if (contexts != 2) {
       options.drafting.drafters = {[](Backend& target, PagePool& pool) {

@@ -17,6 +17,15 @@ inline constexpr Token kYieldsNan = '?';
 
 using Rows = std::vector<std::size_t>;
 
+// Each letter stands for a hundred tokens.
+inline std::string text(std::string_view letters) {
+  std::string tokens;
+  for (const char letter : letters) {
+    tokens.append(100, letter);
+  }
+  return tokens;
+}
+
 // Its choice is always the letter after the last token.
 class AlphabetBackend final : public Backend {
  public:

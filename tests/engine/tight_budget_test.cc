@@ -14,7 +14,7 @@ namespace {
 
 using enum CacheType;
 
-constexpr std::size_t kContext = 700;
+constexpr std::size_t kTightContext = 700;
 
 std::filesystem::path write_hybrid_model(const TemporaryFolder& folder) {
   ModelRecipe recipe = tiny_recipe("qwen35");
@@ -33,7 +33,7 @@ std::filesystem::path write_window_model(const TemporaryFolder& folder) {
 class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
  protected:
   EngineOptions tightest(std::size_t step_rows) const {
-    EngineOptions options = {.context = kContext, .step_rows = step_rows, .cache = GetParam()};
+    EngineOptions options = {.context = kTightContext, .step_rows = step_rows, .cache = GetParam()};
     options.cache_bytes = options.bytes_needed(program.state);
     return options;
   }
@@ -55,7 +55,7 @@ class TightBudgetTest : public testing::TestWithParam<CacheSettings> {
 
   void expect_as_with_plenty(const std::vector<Answer>& answers) {
     Engine engine(*backend, tokenizer,
-                  {.context = kContext, .cache = GetParam(), .prefix = {.bytes = 0}});
+                  {.context = kTightContext, .cache = GetParam(), .prefix = {.bytes = 0}});
     for (const Answer& answer : answers) {
       const std::size_t prompt_tokens = answer.timings.prompt_tokens;
       ASSERT_FALSE(answer.logprobs.empty());

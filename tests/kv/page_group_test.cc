@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kv/append_tokens.h"
 #include "kv/step.h"
 
 namespace cairn {
@@ -21,12 +22,6 @@ StateShape shape_with(std::size_t window, bool drafter = false) {
     shape.kv_layers.push_back({1, 64, 0, true});
   }
   return shape;
-}
-
-void append(PagePool& pool, SequenceState& state, std::size_t count) {
-  Step step(pool);
-  step.add(state, std::vector<Token>(count), Logits::kNone);
-  step.commit();
 }
 
 TEST(PageGroups, HoldTheLayersOfOneWindowAndOwner) {

@@ -5,18 +5,13 @@
 #include <vector>
 
 #include "base/error.h"
+#include "kv/append_tokens.h"
 
 namespace cairn {
 namespace {
 
 CacheLayout hybrid_layout() {
   return CacheLayout({{{2, 32}}, {100}});
-}
-
-void append(PagePool& pool, SequenceState& state, std::size_t count) {
-  Step step(pool);
-  step.add(state, std::vector<Token>(count, 7), Logits::kNone);
-  step.commit();
 }
 
 TEST(Step, TakesMemoryPageByPage) {
