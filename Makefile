@@ -7,6 +7,7 @@ FUZZ_TARGETS ?=
 PRESET ?= release
 GPU ?= vulkan
 PREFIX ?= /usr/local
+TEST_JOBS ?= 2
 CONDA ?= $(firstword $(foreach client,micromamba mamba conda,$(shell command -v $(client))))
 
 BUILD_ENV := $(CURDIR)/.env/build
@@ -20,6 +21,10 @@ export TSAN_SYMBOLIZER_PATH := $(ASAN_SYMBOLIZER_PATH)
 
 sources = $(shell find src tests bench packaging -type f \( $(1) \))
 CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')
+PYTEST = "$(CHECK_ENV)/bin/python" -m pytest --numprocesses $(TEST_JOBS) --dist loadfile
+asan_TESTS := tests/server tests/soak
+tsan_TESTS := tests/soak $(patsubst %,tests/server/test_%.py,disk_tier drain memory_budget prefix_cache \
+	router server_lifecycle slot_routes systemone)
 
 .PHONY: run build test lint format bench gpu-check clean configure build-all
 
@@ -36,18 +41,29 @@ configure: $(BUILD_STAMP)
 	cmake --preset $(PRESET) --log-level=WARNING
 
 test: build-all .env/check/.installed
-	ctest --preset $(PRESET)
-	"$(CHECK_ENV)/bin/python" -m pytest
+	ctest --preset $(PRESET) --parallel $(TEST_JOBS)
+	$(PYTEST)
 
-lint: configure .env/check/.installed
+.PHONY: sanitize asan tsan configure-asan configure-tsan
+sanitize: asan tsan
+
+configure-asan configure-tsan: configure-%: $(BUILD_STAMP) .env/check/.installed
+	cmake --preset $* --log-level=WARNING
+
+# The programs that make the tests' files come from the release build.
+asan tsan: %: configure-% build-all
+	cmake --build --preset $@
+	ctest --preset $@ --parallel $(TEST_JOBS)
+	CAIRN_SANITIZER=$@ $(PYTEST) $($@_TESTS)
+
+# clang-tidy reads the batches of the asan build.
+lint: configure-asan
 	"$(CHECK_ENV)/bin/clang-format" --dry-run --Werror $(CXX_FILES)
 	"$(CHECK_ENV)/bin/ruff" format --check .
 	"$(CHECK_ENV)/bin/ruff" check .
 	"$(CHECK_ENV)/bin/mypy"
-	"$(CHECK_ENV)/bin/python" "$(CHECK_ENV)/bin/run-clang-tidy" -quiet -hide-progress -p build \
-		-clang-tidy-binary "$(CHECK_ENV)/bin/clang-tidy" \
-		-extra-arg=--gcc-toolchain="$(BUILD_ENV)" -extra-arg=--target=$$(g++ -dumpmachine) \
-		-extra-arg=--sysroot="$$(g++ -print-sysroot)" -extra-arg=-isystem"$(BUILD_ENV)/include"
+	"$(CHECK_ENV)/bin/python" "$(CHECK_ENV)/bin/run-clang-tidy" -quiet -hide-progress -p build/asan \
+		-clang-tidy-binary "$(CHECK_ENV)/bin/clang-tidy"
 
 format: .env/check/.installed
 	"$(CHECK_ENV)/bin/clang-format" -i $(CXX_FILES)
@@ -72,8 +88,7 @@ bench: build-all .env/check/.installed
 	"$(CHECK_ENV)/bin/python" bench/decisions.py $(DECISION_ARGS)
 
 .PHONY: fuzz
-fuzz: $(BUILD_STAMP) .env/check/.installed
-	cmake --preset asan --log-level=WARNING
+fuzz: configure-asan
 	cmake --build --preset asan --target fuzzer
 	"$(CHECK_ENV)/bin/python" tests/fuzz/run_fuzzers.py --seconds $(FUZZ_SECONDS) $(FUZZ_TARGETS)
 
