@@ -1,5 +1,6 @@
 #include "base/buffer.h"
 
+#include <sanitizer/asan_interface.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -31,6 +32,8 @@ Buffer::Buffer(std::size_t bytes) {
   data_ = static_cast<std::byte*>(mapping);
   size_ = bytes;
   if (slack == 0) {
+    // AddressSanitizer knows nothing of where a mapping's contents end.
+    ASAN_POISON_MEMORY_REGION(data_ + bytes, length - bytes);
     return;
   }
   const auto address = reinterpret_cast<std::uintptr_t>(mapping);
@@ -47,6 +50,8 @@ Buffer::Buffer(std::size_t bytes) {
 
 Buffer::~Buffer() {
   if (data_ != nullptr) {
+    ASAN_UNPOISON_MEMORY_REGION(data_ + size_,
+                                round_up(size_, static_cast<std::size_t>(getpagesize())) - size_);
     munmap(data_, size_);
   }
 }
