@@ -72,6 +72,14 @@ def test_each_source_of_a_token_wins_over_the_one_before(hub, pull, tmp_path):
     assert tokens_sent(hub, pull, "--hf-token", "flag", **env) == {"Bearer flag"}
 
 
+def test_a_mirror_gets_a_given_token_but_not_the_saved_login(hub, pull):
+    log_in(pull.cache.parent / "huggingface", "saved")
+    with MockHub(host="127.0.0.2") as mirror:
+        mirror.repositories = hub.repositories
+        assert tokens_sent(mirror, pull, HF_ENDPOINT=mirror.url) == {None}
+        assert tokens_sent(mirror, pull, HF_ENDPOINT=mirror.url, HF_TOKEN="a") == {"Bearer a"}
+
+
 def test_a_damaged_or_expired_login_does_not_keep_a_public_model_away(hub, pull):
     log_in(pull.cache.parent / "huggingface", "expired")
     hub.listing_faults = [INVALID]

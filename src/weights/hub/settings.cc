@@ -12,6 +12,8 @@
 namespace cairn {
 namespace {
 
+constexpr const char* kHub = "https://huggingface.co";
+
 // Empty when it is not set.
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -81,7 +83,7 @@ HubSettings hub_settings(const std::string& token) {
   HubSettings settings;
   settings.endpoint = trimmed(variable("HF_ENDPOINT"));
   if (settings.endpoint.empty()) {
-    settings.endpoint = "https://huggingface.co";
+    settings.endpoint = kHub;
   }
   settings.endpoint.erase(settings.endpoint.find_last_not_of('/') + 1);
   if (!settings.endpoint.starts_with("https://") && !settings.endpoint.starts_with("http://")) {
@@ -91,7 +93,10 @@ HubSettings hub_settings(const std::string& token) {
   if (settings.token.empty()) {
     settings.token = trimmed(variable("HUGGING_FACE_HUB_TOKEN"));
   }
-  if (settings.token.empty()) {
+  // Nobody chose to give the saved login to a mirror on another machine.
+  const bool may_get_login =
+      settings.endpoint == kHub || settings.endpoint.starts_with("http://127.0.0.1:");
+  if (settings.token.empty() && may_get_login) {
     settings.token = saved_token();
     settings.token_is_saved = !settings.token.empty();
   }
