@@ -3,69 +3,52 @@
 #include <llama.h>
 
 #include <algorithm>
-#include <bitset>
-#include <map>
 
 namespace cairn {
 namespace {
 
-// A shorter text is not worth a walk through the vocabulary.
 constexpr std::size_t kLongestUnsplitText = 8192;
 constexpr std::size_t kAddedTokensInPart = 256;
 
-class AddedTokens {
- public:
-  struct Spelt {
-    std::size_t length = 0;
-    bool takes_blanks_after = false;
-  };
+}  // namespace
 
-  explicit AddedTokens(const llama_vocab* vocabulary) {
-    constexpr int kKinds =
-        LLAMA_TOKEN_ATTR_USER_DEFINED | LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN;
-    const llama_token size = llama_vocab_n_tokens(vocabulary);
-    for (llama_token token = 0; token < size; ++token) {
-      const llama_token_attr attributes = llama_vocab_get_attr(vocabulary, token);
-      if ((attributes & kKinds) == LLAMA_TOKEN_ATTR_USER_DEFINED) {
-        const char* text = llama_vocab_get_text(vocabulary, token);
-        takes_blanks_[text] = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0;
-        first_bytes_.set(static_cast<unsigned char>(*text));
-      }
+AddedTokens::AddedTokens(const llama_vocab* vocabulary) {
+  constexpr int kKinds =
+      LLAMA_TOKEN_ATTR_USER_DEFINED | LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN;
+  const llama_token size = llama_vocab_n_tokens(vocabulary);
+  for (llama_token token = 0; token < size; ++token) {
+    const llama_token_attr attributes = llama_vocab_get_attr(vocabulary, token);
+    if ((attributes & kKinds) == LLAMA_TOKEN_ATTR_USER_DEFINED) {
+      const char* text = llama_vocab_get_text(vocabulary, token);
+      takes_blanks_[text] = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0;
+      first_bytes_.set(static_cast<unsigned char>(*text));
     }
   }
+}
 
-  Spelt longest_at_start(std::string_view text) const {
-    Spelt longest;
-    if (!first_bytes_[static_cast<unsigned char>(text.front())]) {
-      return longest;
-    }
-    for (std::size_t length = 1; length <= text.size(); ++length) {
-      const auto entry = takes_blanks_.lower_bound(text.substr(0, length));
-      if (entry == takes_blanks_.end() || !entry->first.starts_with(text.substr(0, length))) {
-        break;
-      }
-      if (entry->first.size() == length) {
-        longest = {length, entry->second};
-      }
-    }
+AddedTokens::Spelt AddedTokens::longest_at_start(std::string_view text) const {
+  Spelt longest;
+  if (!first_bytes_[static_cast<unsigned char>(text.front())]) {
     return longest;
   }
-
- private:
-  std::map<std::string_view, bool> takes_blanks_;
-  std::bitset<256> first_bytes_;
-};
-
-}  // namespace
+  for (std::size_t length = 1; length <= text.size(); ++length) {
+    const auto entry = takes_blanks_.lower_bound(text.substr(0, length));
+    if (entry == takes_blanks_.end() || !entry->first.starts_with(text.substr(0, length))) {
+      break;
+    }
+    if (entry->first.size() == length) {
+      longest = {length, entry->second};
+    }
+  }
+  return longest;
+}
 
 // Among spellings that overlap, libllama takes the longest first. So a token surely ends where one
 // spelling covers all that it overlaps.
-std::vector<std::string_view> split_after_added_tokens(const llama_vocab* vocabulary,
-                                                       std::string_view text) {
+std::vector<std::string_view> AddedTokens::split(std::string_view text) const {
   if (text.size() <= kLongestUnsplitText) {
     return {text};
   }
-  const AddedTokens added(vocabulary);
   std::vector<std::string_view> parts;
   std::size_t begin = 0;
   std::size_t count = 0;
@@ -77,7 +60,7 @@ std::vector<std::string_view> split_after_added_tokens(const llama_vocab* vocabu
       begin = at;
       count = 0;
     }
-    const AddedTokens::Spelt spelt = added.longest_at_start(text.substr(at));
+    const Spelt spelt = longest_at_start(text.substr(at));
     if (spelt.length > 0 && at >= reach) {
       ++count;
       token_end = spelt.takes_blanks_after ? 0 : at + spelt.length;

@@ -4,12 +4,10 @@
 #include <utf8proc.h>
 
 #include <algorithm>
-#include <cctype>
 #include <mutex>
 #include <utility>
 
 #include "base/error.h"
-#include "text/added_tokens.h"
 #include "text/grammar/token_trie.h"
 #include "text/utf8.h"
 #include "text/vocabulary.h"
@@ -65,13 +63,25 @@ std::size_t length_before_cut(std::string_view text) {
   return length;
 }
 
+// `text` is valid UTF-8, and not empty.
+bool ends_a_word(std::string_view text) {
+  const auto* last = reinterpret_cast<const utf8proc_uint8_t*>(&text.back());
+  while ((*last & 0xC0) == 0x80) {
+    --last;
+  }
+  utf8proc_int32_t point = 0;
+  utf8proc_iterate(last, -1, &point);
+  const CharacterKind kind = kind_of(point, CharacterKind::kLetter);
+  return kind == CharacterKind::kLetter || kind == CharacterKind::kNumber;
+}
+
 // Where it can, a stretch ends between a word and a space, which no token spans.
 std::size_t length_of_stretch(std::string_view text) {
   if (text.size() <= kLongestStretch) {
     return text.size();
   }
   for (std::size_t end = kLongestStretch; end > kLongestStretch / 2; --end) {
-    if (text[end] == ' ' && std::isalnum(static_cast<unsigned char>(text[end - 1])) != 0) {
+    if (text[end] == ' ' && ends_a_word(text.substr(0, end))) {
       return end;
     }
   }
@@ -107,6 +117,7 @@ Tokenizer::Tokenizer(const Metadata& metadata)
     : model_(load_vocabulary(metadata)),
       vocabulary_(llama_model_get_vocab(model_.get())),
       size_(static_cast<std::size_t>(llama_vocab_n_tokens(vocabulary_))),
+      added_tokens_(vocabulary_),
       trie_(std::make_shared<LazyTrie>()) {
   for (Token token = 0; std::cmp_less(token, size_); ++token) {
     if (llama_vocab_is_eog(vocabulary_, token)) {
@@ -228,7 +239,7 @@ void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens)
     if (stretch.size() > kLongestConcurrentText) {
       turn.lock();
     }
-    for (std::string_view part : split_after_added_tokens(vocabulary_, stretch)) {
+    for (std::string_view part : added_tokens_.split(stretch)) {
       while (!part.empty()) {
         const std::size_t length = uses_regex ? length_before_cut(part) : part.size();
         tokenize(vocabulary_, part.substr(0, length), tokens);

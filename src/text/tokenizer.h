@@ -11,6 +11,7 @@
 #include <vector>
 
 #include "base/token.h"
+#include "text/added_tokens.h"
 #include "text/marked_text.h"
 #include "weights/metadata.h"
 
@@ -83,6 +84,7 @@ class Tokenizer {
   std::shared_ptr<const llama_model> model_;
   const llama_vocab* vocabulary_;
   std::size_t size_;
+  AddedTokens added_tokens_;
   std::vector<Token> end_tokens_;
   std::map<std::string_view, Token> control_tokens_;
   std::bitset<256> control_first_bytes_;

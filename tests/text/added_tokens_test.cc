@@ -40,7 +40,7 @@ TEST(AddedTokens, ATextWithManyGoesInShortPartsThatGiveTheTokensOfTheWhole) {
     while (text.size() < 10000) {
       text += kPieces[random() % kPieces.size()];
     }
-    EXPECT_GT(split_after_added_tokens(tokenizer.vocabulary(), text).size(), 5);
+    EXPECT_GT(AddedTokens(tokenizer.vocabulary()).split(text).size(), 5);
     std::vector<Token> whole(3 * text.size());
     whole.resize(llama_tokenize(tokenizer.vocabulary(), text.data(), static_cast<int>(text.size()),
                                 whole.data(), static_cast<int>(whole.size()), false, false));

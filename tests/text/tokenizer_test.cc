@@ -116,6 +116,9 @@ TEST(Tokenizer, ReadsATextOfSeveralStretchesAsLibllamaReadsItWhole) {
   while (text.size() < 1'100'000) {
     text += "hi  the world.\n ";
   }
+  while (text.size() < 2'200'000) {
+    text += "привет  всем ";
+  }
   for (const Metadata& metadata : {bpe_vocabulary(), sentencepiece_vocabulary()}) {
     const Tokenizer tokenizer(metadata);
     std::vector<Token> expected(3 * text.size());
