@@ -16,10 +16,8 @@ set_target_properties(damage_models PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_
 fuzz_targets(text cairn_cli)
 target_compile_definitions(cairn_fuzz_text PRIVATE CAIRN_TESTS_FOLDER="${PROJECT_SOURCE_DIR}/tests")
 
-add_executable(fuzz_test replay_test.cc)
+add_executable(fuzz_test seeds_test.cc)
 target_link_libraries(fuzz_test PRIVATE cairn_fuzz_files cairn_fuzz_text GTest::gtest_main)
-target_compile_definitions(fuzz_test PRIVATE
-  CAIRN_FUZZ_FINDINGS="${CMAKE_CURRENT_SOURCE_DIR}/findings")
 target_compile_options(fuzz_test PRIVATE -O0)
 set_target_properties(fuzz_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 add_test(NAME fuzz COMMAND fuzz_test --gtest_brief=1)

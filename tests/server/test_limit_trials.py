@@ -175,7 +175,8 @@ def test_a_range_has_a_limit(serve):
 def test_a_connection_too_many_is_closed(serve):
     server = serve("-c", 256, "--max-requests", 1, "--idle-timeout", 600)
     # A stack for each connection counts against the cap, though it is hardly touched.
-    cap(server, SPARE_BYTES + 257 * 8 * MIB)
+    stack_bytes = max(resource.getrlimit(resource.RLIMIT_STACK)[0], 8 * MIB)
+    cap(server, SPARE_BYTES + 257 * stack_bytes)
     held = [connect(server) for _ in range(257)]
     assert read_to_end(connect(server)) == b""
     held[-1].sendall(b"GET /health HTTP/1.1\r\nConnection: close\r\n\r\n")
