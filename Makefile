@@ -37,7 +37,7 @@ build: configure
 build-all: configure
 	cmake --build --preset $(PRESET)
 
-configure: $(BUILD_STAMP)
+configure: .env/build/kept-licences
 	cmake --preset $(PRESET) --log-level=WARNING
 
 test: build-all .env/check/.installed
@@ -127,6 +127,10 @@ clean:
 .env/cuda.yml: environment.yml
 	mkdir -p $(@D)
 	sed '/- llama.cpp=/s/=cpu\*/=cuda13*/' $< > $@
+
+.env/build/kept-licences: $(BUILD_STAMP)
+	cmake -DPREFIX="$(BUILD_ENV)" -P packaging/keep_licences.cmake
+	touch $@
 
 .env/build/.installed: environment.yml
 .env/build/.installed-cuda: .env/cuda.yml

@@ -26,8 +26,8 @@ function(find_record file result)
 endfunction()
 
 function(find_licence_texts record result)
-  string(JSON unpacked ERROR_VARIABLE absent GET "${record}" extracted_package_dir)
-  file(GLOB texts ${unpacked}/info/licenses/*)
+  string(JSON name GET "${record}" name)
+  file(GLOB texts ${bundle_prefix}/kept-licences/${name}/*)
   string(REGEX MATCHALL "share/licenses/[^\"]+" installed "${record}")
   list(TRANSFORM installed PREPEND ${bundle_prefix}/)
   set(${result} ${texts} ${installed} PARENT_SCOPE)
@@ -41,8 +41,8 @@ function(bundle_licence file folder)
   endforeach()
   find_licence_texts("${record}" texts)
   if(NOT texts)
-    message(WARNING "The package cache has lost the licence of ${name}; add it before you pass "
-                    "the result on.")
+    message(FATAL_ERROR "${bundle_prefix} has no licence for ${name}. Delete that folder and run "
+                        "make again.")
   endif()
   if(license MATCHES "^GPL-3.0")
     # GCC's packages bring only their exception. Binutils has the text that it amends.
