@@ -6,8 +6,9 @@ import http.client
 import itertools
 import os
 import random
-import threading
+import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 
 from saved_states import HYBRID, KVARN4, complete, kill, prompt_of, shut_down
 
@@ -44,16 +45,19 @@ def keep_asking(server, order, answers):
 def kill_at_random(server, folder, generator, cold):
     order = generator.sample(range(len(PROMPTS)), len(PROMPTS))
     answers = []
-    asker = threading.Thread(target=keep_asking, args=(server, order, answers))
-    asker.start()
-    wait_until(server, lambda: answers and server.ok("/status")["disk"]["writes"] > 0)
-    time.sleep(generator.uniform(0, LONGEST_LIFE))
-    # Writes take little of a server's time, so most kills wait for the next one.
-    if generator.random() < 0.8:
-        wait_until(server, lambda: is_changing(folder))
-        time.sleep(generator.uniform(0, USUAL_WRITE))
-    kill(server)
-    asker.join()
+    with ThreadPoolExecutor(1) as pool:
+        asker = pool.submit(keep_asking, server, order, answers)
+        try:
+            wait_until(server, lambda: answers and server.ok("/status")["disk"]["writes"] > 0)
+            time.sleep(generator.uniform(0, LONGEST_LIFE))
+            # Writes take little of a server's time, so most kills wait for the next one.
+            if generator.random() < 0.8:
+                wait_until(server, lambda: is_changing(folder))
+                time.sleep(generator.uniform(0, USUAL_WRITE))
+        finally:
+            kill(server)
+        asker.result()
+    assert server.process.returncode == -signal.SIGKILL, server.log()
     assert all(answer == cold[index] for index, answer in answers)
 
 
