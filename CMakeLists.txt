@@ -17,9 +17,7 @@ include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
 # A folder depends only on folders before it.
-foreach(folder base weights kv program models cpu gpu prefix text quality draft engine chat server cli)
-  add_subdirectory(src/${folder})
-endforeach()
+cairn_folders(base weights kv program models cpu gpu prefix text quality draft engine chat server cli)
 cairn_fuzz_coverage(weights models prefix text quality chat server cli)
 
 add_subdirectory(packaging)

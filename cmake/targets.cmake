@@ -1,3 +1,19 @@
+# cairn_folders(folders...): builds these folders of src/, once their includes are found to be in order.
+function(cairn_folders)
+  set(script ${PROJECT_SOURCE_DIR}/cmake/check_includes.cmake)
+  list(JOIN ARGN , folders)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS src/*.cc src/*.h)
+  add_custom_command(OUTPUT includes.checked
+    COMMAND ${CMAKE_COMMAND} -DSOURCE=${PROJECT_SOURCE_DIR}/src -DFOLDERS=${folders} -P ${script}
+    COMMAND ${CMAKE_COMMAND} -E touch includes.checked
+    DEPENDS ${script} ${sources} COMMENT "Checking the order of includes" VERBATIM)
+  add_custom_target(check_includes DEPENDS includes.checked)
+  foreach(folder ${ARGN})
+    add_subdirectory(src/${folder})
+    add_dependencies(cairn_${folder} check_includes)
+  endforeach()
+endfunction()
+
 # cairn_library(NAME dependencies...): the library cairn_NAME, from every source in this folder.
 function(cairn_library name)
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cc)
