@@ -64,7 +64,7 @@ Failure describe_failure(const std::exception_ptr& thrown) {
   try {
     std::rethrow_exception(thrown);
   } catch (const Refusal& refusal) {
-    return {refusal.status(), refusal.what()};
+    return refusal.failure();
   } catch (const ContextOverflow& overflow) {
     return {400, overflow.what(), Failure::Overflow{overflow.prompt_tokens(), overflow.context()}};
   } catch (const Error& error) {

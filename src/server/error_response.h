@@ -1,6 +1,7 @@
 #pragma once
 
 #include <exception>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <string_view>
@@ -12,12 +13,14 @@ namespace cairn {
 // Thrown by a handler that knows the status, and leaves the wording to its route.
 class Refusal : public std::runtime_error {
  public:
-  Refusal(int status, const std::string& message) : std::runtime_error(message), status_(status) {}
+  explicit Refusal(const Failure& failure)
+      : std::runtime_error(failure.message), failure_(std::make_shared<const Failure>(failure)) {}
+  Refusal(int status, const std::string& message) : Refusal(Failure{status, message}) {}
 
-  int status() const { return status_; }
+  const Failure& failure() const { return *failure_; }
 
  private:
-  int status_;
+  std::shared_ptr<const Failure> failure_;  // Shared, so that a copy cannot throw.
 };
 
 // It logs the failures that are not the client's fault.

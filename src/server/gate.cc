@@ -120,23 +120,11 @@ std::optional<Failure> Gate::find_route(const RequestHead& head, Admission& admi
   if (!open_) {
     return Failure{503, "Loading model; try again when /health answers 200"};
   }
-  const Route* other = nullptr;
-  for (const Route& route : routes_) {
-    if (!has_path(route, head.path)) {
-      continue;
-    }
-    if (route.method == (only_reads(head) ? "GET" : head.method)) {
-      admission.route = &route;
-      return std::nullopt;
-    }
-    other = &route;
+  admission.route = route_for(routes_, only_reads(head) ? "GET" : head.method, head.path);
+  if (admission.route == nullptr) {
+    return missing_route(routes_, head.path);
   }
-  if (other == nullptr) {
-    return Failure{404,
-                   fmt::format("there is no route {}; chat is at /v1/chat/completions", head.path)};
-  }
-  admission.headers["Allow"] = other->method;
-  return Failure{405, fmt::format("use {} for {}", other->method, head.path)};
+  return std::nullopt;
 }
 
 std::optional<Failure> Gate::take_place(const RequestHead& head, Admission& admission) {
@@ -172,6 +160,9 @@ RouteResponse Gate::word(std::string_view path, const Failure& failure) const {
   }
   if (failure.status == 401) {
     response.headers.emplace("WWW-Authenticate", "Bearer");
+  }
+  if (!failure.allowed_method.empty()) {
+    response.headers.emplace("Allow", failure.allowed_method);
   }
   return response;
 }

@@ -291,12 +291,11 @@ class HttpServer::Listener final : private httplib::Server {
   RouteResponse answer(const httplib::Request& request) const {
     try {
       const Route& route = *exchange->admission.route;
-      const bool has_argument = route.path.ends_with('*');
       return route.handle(
           {.body = request.body,
            .is_abandoned =
                [this, closed = request.is_connection_closed] { return stopping_ || closed(); },
-           .argument = has_argument ? request.path.substr(route.path.size() - 1) : "",
+           .argument = route_argument(route, request.path),
            .query = NamedValues(request.params.begin(), request.params.end()),
            .headers = exchange->head.headers,
            .id = exchange->id,

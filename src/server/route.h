@@ -5,6 +5,7 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 
@@ -51,6 +52,7 @@ struct Failure {
   int status = 500;
   std::string message;
   std::optional<Overflow> overflow = {};
+  std::string allowed_method = {};  // With 405.
 };
 
 struct Route {
@@ -69,5 +71,14 @@ struct Route {
 inline constexpr const char* kEveryPath = "*";
 
 bool has_path(const Route& route, std::string_view path);
+
+// The first that has both, or null.
+const Route* route_for(std::span<const Route> routes, std::string_view method,
+                       std::string_view path);
+// Why route_for found none: 405 if another method has the path, and otherwise 404.
+Failure missing_route(std::span<const Route> routes, std::string_view path);
+
+// What stands for the route's * in `path`, which the route must have.
+std::string route_argument(const Route& route, std::string_view path);
 
 }  // namespace cairn

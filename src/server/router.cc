@@ -55,19 +55,11 @@ bool may_load(const RouteRequest& http, bool fallback) {
 
 const Route& require_route(const std::vector<Route>& routes, const std::string& method,
                            const std::string& path) {
-  const Route* other = nullptr;
-  for (const Route& route : routes) {
-    if (has_path(route, path)) {
-      if (route.method == method) {
-        return route;
-      }
-      other = &route;
-    }
+  const Route* route = route_for(routes, method, path);
+  if (route == nullptr) {
+    throw Refusal(missing_route(routes, path));
   }
-  if (other != nullptr) {
-    throw Refusal(405, fmt::format("use {} for {}", other->method, path));
-  }
-  throw Refusal(404, fmt::format("there is no route {}; chat is at /v1/chat/completions", path));
+  return *route;
 }
 
 const char* name_of(ModelStatus::Value value) {
@@ -234,7 +226,7 @@ RouteResponse Router::forward(const std::string& method, const std::string& path
   learn_outlines(lease.routes());
 
   const Route& route = require_route(lease.routes(), method, path);
-  http.argument = route.path.ends_with('*') ? path.substr(route.path.size() - 1) : "";
+  http.argument = route_argument(route, path);
   http.is_abandoned = [has_left = std::move(http.is_abandoned), is_cut_off = lease.is_cut_off()] {
     return is_cut_off() || has_left();
   };

@@ -9,6 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
+from raw_http import exchange
 from saved_states import HYBRID, complete, prompt_of, shut_down
 
 ENDLESS = {"prompt": "a", "ignore_eos": True, "stream": True}
@@ -159,6 +160,14 @@ def test_an_unknown_route_loads_nothing_once_the_routes_are_known(route):
     assert failure(server, "/nowhere", {"model": "b"})[0] == 404
     assert failure(server, "/completion?model=b")[0] == 405
     assert loaded(server) == {"a"}
+
+
+def test_a_wrong_method_is_answered_with_the_right_one(route):
+    server = route()
+    answer(server, "a")
+    for method, path, allowed in [("GET", "/completion", "POST"), ("POST", "/models", "GET")]:
+        response = exchange(server, method, path)
+        assert (response.status, response.getheader("Allow")) == (405, allowed)
 
 
 def test_a_failed_load_harms_no_other_model_and_can_be_retried(route, folder):
