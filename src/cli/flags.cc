@@ -242,7 +242,8 @@ std::vector<std::string> Flags::normalise(Arguments arguments, Settings& uses) c
     if (equals != std::string::npos) {
       uses.push_back({name, argument.substr(equals + 1)});
     } else if (entry->kind == Kind::kSwitch) {
-      const bool has_value = has_next && (to_bool(arguments[i + 1]) || arguments[i + 1] == "auto");
+      const bool has_value =
+          has_next && (to_bool(arguments[i + 1]) || lower_case(arguments[i + 1]) == "auto");
       uses.push_back({name, has_value ? arguments[++i] : "on"});
     } else if (has_next) {
       uses.push_back({name, arguments[++i]});

@@ -143,7 +143,8 @@ void add_template_flags(Flags& flags, ChatOptions& chat) {
   flags.add_switch(
       with_variable("-rea,--reasoning", "on, off or auto: the template's enable_thinking"),
       [&](const std::string& value) {
-        chat.thinking = value == "auto" ? std::nullopt : std::optional(parse_bool(value));
+        chat.thinking =
+            lower_case(value) == "auto" ? std::nullopt : std::optional(parse_bool(value));
       });
 }
 

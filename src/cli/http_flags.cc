@@ -5,6 +5,7 @@
 #include <string>
 #include <vector>
 
+#include "base/ascii.h"
 #include "cli/text_file.h"
 
 namespace cairn {
@@ -21,7 +22,7 @@ void add_keys(const std::vector<std::string>& keys, HttpOptions& http) {
 }
 
 std::vector<std::string> parse_origins(const std::string& value) {
-  std::vector<std::string> origins = split_list(value);
+  std::vector<std::string> origins = split_list(lower_case(value));
   for (const std::string& origin : origins) {
     const std::size_t scheme_end = origin.find("://");
     const bool is_whole = scheme_end != std::string::npos &&

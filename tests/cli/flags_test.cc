@@ -7,6 +7,7 @@
 
 #include "base/arithmetic.h"
 #include "cli/generation_flags.h"
+#include "cli/http_flags.h"
 #include "cli/model_flags.h"
 
 namespace cairn {
@@ -77,6 +78,19 @@ TEST(Flags, NameTheFlagThatTheyRefuse) {
     EXPECT_THAT([&] { parse(arguments); }, ThrowsMessage<Error>(HasSubstr(arguments.front())));
   }
   EXPECT_NO_THROW(parse({"--context-shift", "off", "--spec-type", "none"}));
+}
+
+TEST(Flags, TakeTheirWordsInAnyLetterCase) {
+  GenerationOptions generation;
+  HttpOptions http;
+  Flags flags("test", "", {});
+  add_generation_flags(flags, generation);
+  add_http_flags(flags, http);
+  const std::vector<std::string> arguments = {"-rea",           "OFF",           "-rea", "Auto",
+                                              "--cors-origins", "Localhost,NULL"};
+  ASSERT_TRUE(flags.parse(arguments));
+  EXPECT_FALSE(generation.chat.thinking.has_value());
+  EXPECT_THAT(http.origins, testing::ElementsAre("localhost", "null"));
 }
 
 TEST(Sizes, AreMiBUnlessTheyCarryAUnit) {
