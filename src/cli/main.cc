@@ -65,17 +65,13 @@ void run(Arguments arguments) {
   const std::string name = arguments.empty() ? "help" : arguments.front();
   if (asks_for_help(name)) {
     print_help();
-    return;
-  }
-  if (name == "--version") {
+  } else if (name == "--version") {
     fmt::print("cairn {}\n", CAIRN_VERSION);
-    return;
-  }
-  if (std::ranges::any_of(arguments, asks_for_devices)) {
+  } else if (std::ranges::any_of(arguments, asks_for_devices)) {
     fmt::print("{}", list_devices());
-    return;
+  } else {
+    run_command(arguments);
   }
-  run_command(arguments);
   if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
     fail(ErrorCode::kIo, "cannot write the output; check that its disk has room");
   }
