@@ -34,11 +34,7 @@ std::size_t least_bytes(const ModelOptions& options, const ModelFile& file,
   }
   auto [plan, offload] = plan_devices(options, file, program, asked);
   plan.cache_bytes = plan.bytes_needed(program.state);
-  std::size_t bytes = 0;
-  for (const MemoryPart& part : MemoryBudget(options, file, program, offload).parts(plan)) {
-    bytes += part.bytes;
-  }
-  return bytes - common_bytes();
+  return MemoryBudget(options, file, program, offload).total_bytes(plan) - common_bytes();
 }
 
 class PooledModel {

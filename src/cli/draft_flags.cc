@@ -14,15 +14,6 @@ namespace {
 
 constexpr std::size_t kLongestNgram = 1024;
 
-// With the variable that its name gives.
-Flag named(const std::string& name, const std::string& help) {
-  std::string variable = "LLAMA_ARG_";
-  for (const char letter : name) {
-    variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  }
-  return {"--" + name, help, variable};
-}
-
 bool parse_controller(const std::string& value) {
   const std::string name = lower_case(value);
   if (name != "profit" && name != "off") {
@@ -62,13 +53,13 @@ void add_draft_model_flags(Flags& flags, DraftSettings& settings) {
                 "OWNER/NAME[:QUANT]",
                 [&](const std::string& repo) { settings.source.repo = repo; });
   flags.exclude("--spec-draft-model", {"--spec-draft-hf"});
-  flags.replace(named("spec-draft-n-max",
-                      "The longest draft of a model, or of n-grams when no model drafts "
-                      "(default: 3, or a whole block)"),
+  flags.replace(with_variable("--spec-draft-n-max",
+                              "The longest draft of a model, or of n-grams when no model drafts "
+                              "(default: 3, or a whole block)"),
                 "N", [&](const std::string& value) {
                   settings.most_tokens = parse_number<std::size_t>(value, 0, kLongestNgram);
                 });
-  flags.add(named("spec-draft-n-min", "A shorter draft is discarded (default: 0)"), "N",
+  flags.add(with_variable("--spec-draft-n-min", "A shorter draft is discarded (default: 0)"), "N",
             settings.least_tokens, 0, kMostDraftTokens);
   flags.add({"--spec-draft-p-min,--draft-p-min",
              "A model's draft ends before a less likely token (default: 0)",
@@ -85,52 +76,61 @@ void add_draft_model_flags(Flags& flags, DraftSettings& settings) {
 }
 
 void add_copy_flags(Flags& flags, const std::string& mode, NgramCopyOptions& options) {
-  const std::string stem = "spec-ngram-" + mode;
-  flags.add(named(stem + "-size-n", "Tokens that must match (default: 12)"), "N", options.key, 1,
-            kLongestNgram);
-  flags.add(named(stem + "-size-m", "The most tokens to copy (default: 48)"), "N",
+  const std::string stem = "--spec-ngram-" + mode;
+  flags.add(with_variable(stem + "-size-n", "Tokens that must match (default: 12)"), "N",
+            options.key, 1, kLongestNgram);
+  flags.add(with_variable(stem + "-size-m", "The most tokens to copy (default: 48)"), "N",
             options.most_tokens, 1, kLongestNgram);
-  flags.add(named(stem + "-min-hits", "How often they must have occurred (default: 1)"), "N",
-            options.least_hits, 1, NgramIndex::kMostPlaces);
+  flags.add(with_variable(stem + "-min-hits", "How often they must have occurred (default: 1)"),
+            "N", options.least_hits, 1, NgramIndex::kMostPlaces);
 }
 
 void add_ngram_flags(Flags& flags, DraftSettings& settings) {
   add_copy_flags(flags, "simple", settings.ngram_simple);
   add_copy_flags(flags, "map-k", settings.ngram_map_k);
-  flags.add(named("spec-ngram-map-k-min-n",
-                  "A shorter match to fall back on (default: 4 when it drafts alone by default, "
-                  "else none)"),
-            "N", settings.ngram_map_k.short_key, 1, kLongestNgram);
+  flags.add(
+      with_variable("--spec-ngram-map-k-min-n",
+                    "A shorter match to fall back on (default: 4 when it drafts alone by default, "
+                    "else none)"),
+      "N", settings.ngram_map_k.short_key, 1, kLongestNgram);
   add_copy_flags(flags, "map-k4v", settings.ngram_map_k4v);
   NgramModOptions& mod = settings.ngram_mod;
-  flags.add(named("spec-ngram-mod-n-match", "Tokens that must match (default: 24)"), "N", mod.key,
-            1, kLongestNgram);
-  flags.add(named("spec-ngram-mod-n-min", "Tokens that it must know to follow (default: 48)"), "N",
-            mod.least_tokens, 0, kLongestNgram);
-  flags.add(named("spec-ngram-mod-n-max", "The most tokens to draft (default: 64)"), "N",
+  flags.add(with_variable("--spec-ngram-mod-n-match", "Tokens that must match (default: 24)"), "N",
+            mod.key, 1, kLongestNgram);
+  flags.add(
+      with_variable("--spec-ngram-mod-n-min", "Tokens that it must know to follow (default: 48)"),
+      "N", mod.least_tokens, 0, kLongestNgram);
+  flags.add(with_variable("--spec-ngram-mod-n-max", "The most tokens to draft (default: 64)"), "N",
             mod.most_tokens, 0, kLongestNgram);
 }
 
 void add_profit_flags(Flags& flags, ProfitOptions& profit) {
-  flags.add(named("spec-dm-controller",
-                  "profit picks the depth by measured speed; off always drafts the most "
-                  "(default: profit)"),
+  flags.add(with_variable("--spec-dm-controller",
+                          "profit picks the depth by measured speed; off always drafts the most "
+                          "(default: profit)"),
             "MODE", [&](const std::string& value) { profit.enabled = parse_controller(value); });
-  flags.add(named("spec-dm-profit-min", "The least gain worth drafting for (default: 0.05)"), "X",
-            profit.least_profit, 0, 0.5);
-  flags.add(named("spec-dm-profit-raise-margin", "The gain needed to go deeper (default: 0.05)"),
+  flags.add(
+      with_variable("--spec-dm-profit-min", "The least gain worth drafting for (default: 0.05)"),
+      "X", profit.least_profit, 0, 0.5);
+  flags.add(with_variable("--spec-dm-profit-raise-margin",
+                          "The gain needed to go deeper (default: 0.05)"),
             "X", profit.raise_margin, 0, 1);
-  flags.add(named("spec-dm-profit-lower-margin", "The same to go shallower (default: 0.05)"), "X",
-            profit.lower_margin, 0, 1);
-  flags.add(named("spec-dm-profit-ewma-alpha", "The newest step's weight (default: 0.15)"), "X",
-            profit.smoothing, 0.01, 1);
-  flags.add(named("spec-dm-profit-min-samples", "Steps that make a measurement (default: 3)"), "N",
-            profit.least_samples, 1, 64);
-  flags.add(named("spec-dm-profit-warmup", "Plain steps at the start (default: 0, as many)"), "N",
-            profit.warmup, 0, 64);
-  flags.add(named("spec-dm-profit-baseline-interval",
-                  "Time plain steps again after N with drafts; 0 for never (default: 1024)"),
-            "N", profit.baseline_interval, 0, 4096);
+  flags.add(
+      with_variable("--spec-dm-profit-lower-margin", "The same to go shallower (default: 0.05)"),
+      "X", profit.lower_margin, 0, 1);
+  flags.add(
+      with_variable("--spec-dm-profit-ewma-alpha", "The newest step's weight (default: 0.15)"), "X",
+      profit.smoothing, 0.01, 1);
+  flags.add(
+      with_variable("--spec-dm-profit-min-samples", "Steps that make a measurement (default: 3)"),
+      "N", profit.least_samples, 1, 64);
+  flags.add(
+      with_variable("--spec-dm-profit-warmup", "Plain steps at the start (default: 0, as many)"),
+      "N", profit.warmup, 0, 64);
+  flags.add(
+      with_variable("--spec-dm-profit-baseline-interval",
+                    "Time plain steps again after N with drafts; 0 for never (default: 1024)"),
+      "N", profit.baseline_interval, 0, 4096);
 }
 
 void check_types(const DraftSettings& settings) {

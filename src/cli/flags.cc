@@ -3,6 +3,7 @@
 #include <CLI/CLI.hpp>
 
 #include <algorithm>
+#include <cctype>
 #include <cmath>
 #include <cstdlib>
 #include <map>
@@ -85,6 +86,14 @@ std::vector<std::string> split_list(std::string_view text, char separator) {
     }
   }
   return parts;
+}
+
+Flag with_variable(std::string_view names, std::string help) {
+  Flag flag{std::string(names), std::move(help), "LLAMA_ARG_"};
+  for (const unsigned char letter : long_name(flag).substr(2)) {
+    flag.variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  }
+  return flag;
 }
 
 Flags::Flags(std::string command, std::string summary, std::vector<std::string> examples)

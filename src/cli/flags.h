@@ -50,6 +50,9 @@ struct Flag {
   std::string variable = {};  // Read when the flag is absent. Of "A,B", the first that is set.
 };
 
+// With the variable that its first long name gives: "--top-k,..." has LLAMA_ARG_TOP_K.
+Flag with_variable(std::string_view names, std::string help);
+
 // One use of a flag, from the command line, a variable or a file.
 struct Setting {
   std::string flag;  // Any of its names, such as "-c".

@@ -31,16 +31,6 @@ Flags::Setter deferred(GenerationOptions& options, Change change) {
   };
 }
 
-// "--top-k,..." has the variable LLAMA_ARG_TOP_K.
-Flag with_variable(std::string_view names, std::string help) {
-  const std::string_view rest = names.substr(names.find("--") + 2);
-  std::string variable = "LLAMA_ARG_";
-  for (const unsigned char letter : rest.substr(0, rest.find(','))) {
-    variable += letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
-  }
-  return {std::string(names), std::move(help), std::move(variable)};
-}
-
 // "15043+1.5", "15043-2" or "15043-inf".
 ScoredToken parse_bias(std::string_view text) {
   const std::size_t sign = text.find_first_of("+-");

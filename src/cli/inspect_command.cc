@@ -81,12 +81,11 @@ void print_weights(const ModelFile& file) {
 
 void print_budget(const MemoryBudget& budget, const EngineOptions& plan) {
   std::vector<std::vector<std::string>> rows = {{"memory, at most", "bytes", "size"}};
-  std::size_t total = 0;
   for (const MemoryPart& part : budget.parts(plan)) {
     rows.push_back(
         {fmt::format("for {}", part.name), std::to_string(part.bytes), format_mib(part.bytes)});
-    total += part.bytes;
   }
+  const std::size_t total = budget.total_bytes(plan);
   rows.push_back({"in all", std::to_string(total), format_mib(total)});
   fmt::print("\n{}", format_table(rows));
 }

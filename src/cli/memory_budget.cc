@@ -17,8 +17,6 @@
 namespace cairn {
 namespace {
 
-// A shorter step saves little more, and reads the weights too often for a prompt.
-constexpr std::size_t kLeastStepRows = 64;
 // A context that has to shrink anyway is worth a shorter step only while that adds this share.
 constexpr std::size_t kWorthwhileShare = 16;
 // A server with less would start only to refuse every request.
@@ -90,12 +88,16 @@ std::string MemoryBudget::describe(const EngineOptions& plan) const {
   return fmt::to_string(fmt::join(words, ", "));
 }
 
-std::size_t MemoryBudget::bytes_beside_cache(const EngineOptions& plan) const {
+std::size_t MemoryBudget::total_bytes(const EngineOptions& plan) const {
   std::size_t bytes = 0;
   for (const MemoryPart& part : parts(plan)) {
     bytes += part.bytes;
   }
-  return bytes - plan.cache_bytes;
+  return bytes;
+}
+
+std::size_t MemoryBudget::bytes_beside_cache(const EngineOptions& plan) const {
+  return total_bytes(plan) - plan.cache_bytes;
 }
 
 std::size_t MemoryBudget::cache_room(const EngineOptions& plan) const {

@@ -13,6 +13,10 @@
 
 namespace cairn {
 
+// MemoryBudget shrinks no step below it. A shorter one saves little more, and reads the weights too
+// often for a prompt.
+inline constexpr std::size_t kLeastStepRows = 64;
+
 // One use of a process's resident memory, at its largest.
 struct MemoryPart {
   std::string_view name;
@@ -41,6 +45,7 @@ class MemoryBudget {
 
   // The cache is the last.
   std::vector<MemoryPart> parts(const EngineOptions& plan) const;
+  std::size_t total_bytes(const EngineOptions& plan) const;
   // Such as "weights 372.7 MiB, scratch 29.0 MiB, ...".
   std::string describe(const EngineOptions& plan) const;
 

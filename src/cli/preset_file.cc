@@ -10,6 +10,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/text_file.h"
+#include "cli/blanks.h"
 
 namespace cairn {
 namespace {
@@ -20,17 +21,6 @@ constexpr std::size_t kLongestQuote = 80;
 // Each section is compared with the others, and so is each of its settings.
 constexpr std::size_t kMostSections = 4096;
 constexpr std::size_t kMostSectionLines = 512;
-
-// Text that was copied from a web page brings no-break spaces.
-std::string_view without_blanks(std::string_view text) {
-  for (std::size_t before = 0; std::exchange(before, text.size()) != text.size();) {
-    for (const std::string_view blank : {" ", "\t", "\u00A0"}) {
-      text.remove_prefix(text.starts_with(blank) ? blank.size() : 0);
-      text.remove_suffix(text.ends_with(blank) ? blank.size() : 0);
-    }
-  }
-  return text;
-}
 
 bool is_blank_or_comment(std::string_view text) {
   text = without_blanks(text);

@@ -1,7 +1,6 @@
 #include "cli/reasoning_flags.h"
 
 #include <algorithm>
-#include <cctype>
 #include <cstdint>
 #include <memory>
 #include <string>
@@ -10,13 +9,10 @@ namespace cairn {
 namespace {
 
 Flag flag_for(const LoopGuardField& field) {
-  Flag flag{"--", fmt::format("{} (default: {})", field.help, LoopGuardOptions().*field.member),
-            "LLAMA_ARG_"};
-  for (const char letter : field.name) {
-    flag.names += letter == '_' ? '-' : letter;
-    flag.variable += static_cast<char>(std::toupper(letter));
-  }
-  return flag;
+  std::string name = fmt::format("--{}", field.name);
+  std::ranges::replace(name, '_', '-');
+  return with_variable(
+      name, fmt::format("{} (default: {})", field.help, LoopGuardOptions().*field.member));
 }
 
 }  // namespace

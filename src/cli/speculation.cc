@@ -26,8 +26,6 @@ constexpr std::size_t kDefaultShortKey = 4;
 constexpr std::size_t kNgramCacheTokens = 8;
 // A draft model gets room for so many tokens, even where the target needs all the memory.
 constexpr std::size_t kLeastDraftContext = 2048;
-// MemoryBudget shrinks no step below it, so the draft model's scratch is always counted.
-constexpr std::size_t kDraftStepRows = 64;
 
 constexpr std::array<std::pair<SpecType, DrafterKind>, 4> kAttached = {
     {{SpecType::kMtp, DrafterKind::kMtp},
@@ -129,7 +127,7 @@ EngineOptions Speculation::plan_for(const Inputs& inputs) const {
     plan.cache.draft_types = draft_types;
   }
   if (inputs.shortens_step) {
-    plan.step_rows = std::min(plan.step_rows, std::max(kDraftStepRows, plan.parallel));
+    plan.step_rows = std::min(plan.step_rows, std::max(kLeastStepRows, plan.parallel));
   }
   return plan;
 }
@@ -229,7 +227,8 @@ void Speculation::add_simple(const Inputs& inputs) {
   drafting_.bytes += vocabulary_bytes(draft_file_->metadata());
 
   EngineOptions plan = plan_for(inputs);
-  const std::size_t least_step = std::min(plan.step_rows, kDraftStepRows);
+  // The target's step is never fitted below this, so the draft model's scratch is always counted.
+  const std::size_t least_step = std::min(plan.step_rows, kLeastStepRows);
   SimpleDraftOptions options{.least_probability = inputs.settings.least_probability,
                              .target_vocabulary = program_.vocabulary_size,
                              .step_rows = least_step,

@@ -25,8 +25,6 @@ class Speculation {
 
   const Program& program() const { return program_; }
   const DraftOptions& drafting() const { return drafting_; }
-  // Null without -md.
-  const ModelFile* draft_file() const { return draft_file_.get(); }
 
  private:
   struct Inputs;

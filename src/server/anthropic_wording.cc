@@ -7,6 +7,7 @@
 #include "chat/chat_json.h"
 #include "server/answer_fields.h"
 #include "server/reasoning_fields.h"
+#include "server/request_id.h"
 
 namespace cairn {
 namespace {

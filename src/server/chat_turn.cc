@@ -2,13 +2,13 @@
 
 #include <algorithm>
 #include <iterator>
-#include <random>
 #include <utility>
 
 #include "base/error.h"
 #include "chat/output/call_grammar.h"
 #include "chat/output/parsed_calls.h"
 #include "server/reasoning_fields.h"
+#include "server/request_id.h"
 #include "text/grammar/json_schema.h"
 
 namespace cairn {
@@ -147,10 +147,9 @@ OutputEvents TurnReader::read(const Answer& part) {
   while (call_ids_.size() < output().calls.size()) {
     call_ids_.push_back(random_id(call_prefix_));
   }
-  timings_ = part.timings;
   if (part.stop) {
     finish_ = finish_of(*part.stop, output());
-    prefill_next_history();
+    prefill_next_history(part.timings);
   }
   return events;
 }
@@ -182,10 +181,10 @@ void TurnReader::show_reasoning_inline(std::string_view text, OutputEvents& even
   }
 }
 
-void TurnReader::prefill_next_history() const {
+void TurnReader::prefill_next_history(const Timings& timings) const {
   Engine& engine = service_->engine;
   // The engine would drop the first two as well, but only after the cost of rendering.
-  if (!cache_.enabled || !engine.options().prefix.idle_prefill || timings_.generated_tokens == 0) {
+  if (!cache_.enabled || !engine.options().prefix.idle_prefill || timings.generated_tokens == 0) {
     return;
   }
   Message answer = message();
@@ -196,11 +195,6 @@ void TurnReader::prefill_next_history() const {
   if (!history.empty()) {
     engine.prefill_when_idle(std::move(history), cache_);
   }
-}
-
-std::string random_id(std::string_view prefix) {
-  std::random_device random;
-  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
 }
 
 }  // namespace cairn

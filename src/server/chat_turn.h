@@ -63,12 +63,10 @@ class TurnReader {
   const std::string& call_id(std::size_t call) const { return call_ids_.at(call); }
   // Unset until the last part.
   std::optional<TurnFinish> finish() const { return finish_; }
-  // The counts for usage, as of the latest part. timings_json() adds the cache miss.
-  const Timings& timings() const { return timings_; }
 
  private:
   void show_reasoning_inline(std::string_view text, OutputEvents& events);
-  void prefill_next_history() const;
+  void prefill_next_history(const Timings& timings) const;
 
   const Service* service_;
   std::shared_ptr<const Conversation> conversation_;
@@ -80,10 +78,6 @@ class TurnReader {
   std::string inline_reasoning_;
   std::vector<std::string> call_ids_;
   std::optional<TurnFinish> finish_;
-  Timings timings_;
 };
-
-// `prefix`, then 24 random hexadecimal digits.
-std::string random_id(std::string_view prefix);
 
 }  // namespace cairn

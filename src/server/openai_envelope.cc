@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "server/answer_fields.h"
-#include "server/chat_turn.h"
 #include "server/reasoning_fields.h"
+#include "server/request_id.h"
 
 namespace cairn {
 namespace {

@@ -50,12 +50,16 @@ bool is_plain(char letter) {
 
 }  // namespace
 
+std::string random_id(std::string_view prefix) {
+  std::random_device random;
+  return fmt::format("{}{:08x}{:08x}{:08x}", prefix, random(), random(), random());
+}
+
 std::string choose_request_id(std::string_view offered) {
   if (!offered.empty() && offered.size() <= kLongestId && std::ranges::all_of(offered, is_plain)) {
     return std::string(offered);
   }
-  std::random_device random;
-  return fmt::format("req-{:08x}{:08x}{:08x}", random(), random(), random());
+  return random_id("req-");
 }
 
 void set_log_pattern(const std::string& pattern) {

@@ -5,6 +5,9 @@
 
 namespace cairn {
 
+// `prefix`, then 24 random hexadecimal digits.
+std::string random_id(std::string_view prefix);
+
 // The id that a client offers, if it is short and plain enough for a header and a log; else a new
 // one.
 std::string choose_request_id(std::string_view offered);

@@ -8,6 +8,7 @@
 #include "server/answer_fields.h"
 #include "server/error_response.h"
 #include "server/reasoning_fields.h"
+#include "server/request_id.h"
 
 namespace cairn {
 namespace {

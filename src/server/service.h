@@ -39,7 +39,7 @@ struct Service {
 
 inline constexpr const char* kBuildName = "cairn-" CAIRN_VERSION;
 
-// One function for each API dialect.
+// OpenAI's Completions, Chat Completions and Models, and llama-server's own routes.
 void add_openai_routes(const Service& service, std::vector<Route>& routes);
 void add_llama_routes(const Service& service, std::vector<Route>& routes);
 

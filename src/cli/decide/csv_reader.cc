@@ -6,6 +6,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "cli/blanks.h"
 
 namespace cairn {
 namespace {
@@ -14,22 +15,6 @@ constexpr std::size_t kMostLinesToHeader = 50;
 // A table of one column has no separator, and no line holds this one.
 constexpr char kNoSeparator = '\n';
 constexpr std::string_view kByteOrderMark = "\uFEFF";
-
-std::string trimmed(std::string_view text) {
-  for (const bool at_start : {true, false}) {
-    for (std::size_t before = 0; before != text.size();) {
-      before = text.size();
-      for (const std::string_view blank : {" ", "\t", "\n", "\u00A0"}) {
-        if (at_start && text.starts_with(blank)) {
-          text.remove_prefix(blank.size());
-        } else if (!at_start && text.ends_with(blank)) {
-          text.remove_suffix(blank.size());
-        }
-      }
-    }
-  }
-  return std::string(text);
-}
 
 // Takes a record's characters one by one.
 class CellSplitter {
@@ -59,7 +44,8 @@ class CellSplitter {
   }
 
   void end_cell() {
-    record_->cells.push_back(trimmed(std::exchange(cell_, {})));
+    record_->cells.emplace_back(without_blanks(cell_));
+    cell_.clear();
     place_ = Place::kStart;
   }
 

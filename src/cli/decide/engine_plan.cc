@@ -12,21 +12,13 @@ constexpr std::size_t kMostAutomaticBranches = 32;
 constexpr std::size_t kMostSuffixRows = 65536;
 constexpr std::size_t kMostBatchesInFlight = 8;
 
-std::size_t bytes_in_all(const MemoryBudget& budget, const EngineOptions& plan) {
-  std::size_t bytes = 0;
-  for (const MemoryPart& part : budget.parts(plan)) {
-    bytes += part.bytes;
-  }
-  return bytes;
-}
-
 // A branch takes memory beside the cache, and more in it, where the scheduler does the counting. So
 // the former may have only a part of what one sequence leaves.
 void add_branches(EngineOptions& plan, const MemoryBudget& budget, const StateShape& shape) {
   const std::size_t spare = plan.cache_bytes - plan.bytes_needed(shape);
   EngineOptions trial = plan;
   for (trial.parallel = kMostAutomaticBranches; trial.parallel > 1; --trial.parallel) {
-    const std::size_t added = bytes_in_all(budget, trial) - bytes_in_all(budget, plan);
+    const std::size_t added = budget.total_bytes(trial) - budget.total_bytes(plan);
     if (added <= spare / 4) {
       plan.parallel = trial.parallel;
       plan.cache_bytes -= added;
