@@ -4,7 +4,7 @@ import random
 
 import pytest
 from markdown_it import MarkdownIt
-from page_steps import chat_flags, expect_thread, press, script, send
+from page_steps import chat_flags, expect_thread, script, send
 from playwright.sync_api import expect
 
 pytest_plugins = ["browser"]
@@ -85,9 +85,14 @@ def test_links_open_apart_images_are_not_loaded_and_code_is_copied(visit, server
         ["https://b.invalid/x_y_z", "https://b.invalid/x_y_z", "_blank", "noopener noreferrer"],
     ]
     expect(page.locator("pre span")).to_have_text(["def", "return", '"<b>"', "# 1"])
-    press(page.locator("figure"), "Copy")
-    expect(page.get_by_text("Copied")).to_be_visible()
+    page.clock.install(time=0)
+    page.clock.pause_at(24 * 3600)  # The confirmation shows only for a moment.
+    copy = page.locator("figure").get_by_role("button")
+    copy.click()
+    expect(copy).to_have_text("Copied")
     assert page.evaluate("navigator.clipboard.readText()") == code
+    page.clock.run_for(2000)
+    expect(copy).to_have_text("Copy")
 
 
 def test_code_without_a_fence_keeps_its_indent(visit, server):
