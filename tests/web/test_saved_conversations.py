@@ -29,6 +29,22 @@ def stored(page):
     return {key.removeprefix(PREFIX): text for key, text in entries if key.startswith(PREFIX)}
 
 
+def fill_storage(page):
+    page.evaluate("""() => {
+      for (let size = 1 << 23; size > 0; size >>= 1) {
+        try { localStorage.setItem(`filler ${size}`, "x".repeat(size)); } catch {}
+      }
+    }""")
+
+
+def try_to_close(page):
+    """Returns the type of the dialog that holds the page back, and chooses to stay."""
+    with page.expect_event("dialog") as asked:
+        page.close(run_before_unload=True)
+    asked.value.dismiss()
+    return asked.value.type
+
+
 def download(page, title):
     button = page.get_by_label(f"Download {title}").first
     with page.expect_download() as started:
@@ -113,13 +129,38 @@ def test_another_tabs_change_is_followed_and_never_written_over(visit, server):
 
 def test_full_storage_is_reported_and_the_conversation_can_still_be_downloaded(visit, server):
     page = visit(server)
-    page.evaluate("""() => {
-      for (let size = 1 << 23; size > 0; size >>= 1) {
-        try { localStorage.setItem(`filler ${size}`, "x".repeat(size)); } catch {}
-      }
-    }""")
+    fill_storage(page)
     script(page, "Hi.")
     send(page, "Hello")
     expect_thread(page, "Hello", "Hi.")
     expect(page.get_by_role("alert")).to_contain_text("This conversation is not saved")
     assert json.loads(download(page, "Hello"))["messages"][1]["content"] == "Hi."
+
+
+def test_closing_asks_first_for_as_long_as_any_conversation_is_not_saved(visit, server):
+    page = visit(server)
+    fill_storage(page)
+    script(page, "Hi.")
+    send(page, "Hello")
+    expect_thread(page, "Hello", "Hi.")
+    press(page, "New chat")
+    expect_thread(page)
+    assert try_to_close(page) == "beforeunload"
+
+    page.once("dialog", lambda dialog: dialog.accept())
+    page.get_by_label("Delete Hello").press("Enter")
+    expect(page.locator("#saved-list a")).to_have_count(0)
+    dialogs = []
+    page.on("dialog", lambda dialog: (dialogs.append(dialog.type), dialog.accept()))
+    page.reload()
+    assert dialogs == []
+
+
+def test_closing_asks_first_if_a_running_answer_has_outgrown_the_storage(visit, server):
+    page = visit(server)
+    script(page, ENDLESS_XS)
+    send(page, "Go on")
+    expect(page.get_by_label("Answer")).to_contain_text("x" * 100)
+    fill_storage(page)
+    assert try_to_close(page) == "beforeunload"
+    expect(page.get_by_role("alert")).to_contain_text("This conversation is not saved")

@@ -48,6 +48,11 @@ export class ConversationStore {
   /** @type {Set<Saved>} */
   #unsaved = new Set();
 
+  /** Whether any conversation is only in memory. */
+  get hasUnsaved() {
+    return this.#unsaved.size > 0;
+  }
+
   /**
    * @param {string} id
    * @returns {Saved | null} Null if there is none that can be read.

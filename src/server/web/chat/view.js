@@ -61,6 +61,12 @@ export class ChatView {
     const saveRunning = () => this.#running.forEach((_, saved) => this.#save(saved));
     document.addEventListener("visibilitychange", saveRunning);
     addEventListener("pagehide", saveRunning);
+    addEventListener("beforeunload", (event) => {
+      saveRunning(); // An answer may have outgrown the storage since its last save.
+      if (this.#store.hasUnsaved) {
+        event.preventDefault();
+      }
+    });
   }
 
   /** @param {string} id Of a saved conversation; any other opens a new one. */
