@@ -44,21 +44,21 @@ AtomicFile::AtomicFile(std::filesystem::path path)
   create(0666);
 }
 
-AtomicFile::AtomicFile(int folder, std::filesystem::path path)
-    : path_(std::move(path)), folder_(folder), target_(path_.filename()) {
+AtomicFile::AtomicFile(const Descriptor& folder, std::filesystem::path path)
+    : path_(std::move(path)), folder_(folder.number()), target_(path_.filename()) {
   create(0600);
 }
 
 void AtomicFile::create(unsigned permissions) {
   staging_path_ = folder_of(target_) / fmt::format("{}{}-{:x}{}", kStagingPrefix, getpid(),
                                                    std::random_device()(), kStagingSuffix);
-  descriptor_ = open_unnamed(folder_, folder_of(target_), permissions);
-  if (descriptor_ >= 0) {
+  file_ = OpenFile(Descriptor(open_unnamed(folder_, folder_of(target_), permissions)));
+  if (file_.is_open()) {
     return;
   }
-  descriptor_ =
-      openat(folder_, staging_path_.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, permissions);
-  if (descriptor_ < 0) {
+  constexpr int kFlags = O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC;
+  file_ = OpenFile(Descriptor(openat(folder_, staging_path_.c_str(), kFlags, permissions)));
+  if (!file_.is_open()) {
     fail_with(errno);
   }
   staged_ = true;
@@ -69,25 +69,20 @@ bool AtomicFile::is_staging_name(std::string_view name) {
 }
 
 AtomicFile::~AtomicFile() {
-  close(descriptor_);
+  file_ = OpenFile();  // Some network file systems cannot remove an open file.
   if (staged_) {
     unlinkat(folder_, staging_path_.c_str(), 0);
   }
 }
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = ::write(descriptor_, bytes.data(), bytes.size());
-    if (count >= 0) {
-      bytes = bytes.subspan(static_cast<std::size_t>(count));
-    } else if (errno != EINTR) {
-      fail_with(errno);
-    }
+  if (!file_.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
+    fail_with(errno);
   }
 }
 
 void AtomicFile::commit() {
-  if (fsync(descriptor_) != 0) {
+  if (!file_.flush()) {
     fail_with(errno);
   }
   commit_unflushed();
@@ -96,7 +91,7 @@ void AtomicFile::commit() {
 void AtomicFile::commit_unflushed() {
   if (!staged_) {
     // A link cannot replace a file, so the last step is always a rename.
-    const std::string self = fmt::format("{}/{}", kOwnDescriptors, descriptor_);
+    const std::string self = fmt::format("{}/{}", kOwnDescriptors, file_.number());
     if (linkat(AT_FDCWD, self.c_str(), folder_, staging_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
       fail_with(errno);
     }

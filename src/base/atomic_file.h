@@ -5,6 +5,8 @@
 #include <span>
 #include <string_view>
 
+#include "base/open_file.h"
+
 namespace cairn {
 
 // Writes a file that appears at its path whole or not at all. Until commit() succeeds, whatever
@@ -15,7 +17,7 @@ class AtomicFile {
   explicit AtomicFile(std::filesystem::path path);
   // A file that only this user may read, in the open `folder`, which must stay open. The folder of
   // `path` serves only to name it in errors.
-  AtomicFile(int folder, std::filesystem::path path);
+  AtomicFile(const Descriptor& folder, std::filesystem::path path);
   AtomicFile(const AtomicFile&) = delete;
   AtomicFile& operator=(const AtomicFile&) = delete;
   ~AtomicFile();
@@ -37,7 +39,7 @@ class AtomicFile {
   int folder_;
   std::filesystem::path target_;  // Relative to folder_, as is staging_path_.
   std::filesystem::path staging_path_;
-  int descriptor_ = -1;
+  OpenFile file_;
   bool staged_ = false;  // Whether the file is linked at staging_path_.
 };
 

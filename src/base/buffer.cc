@@ -20,7 +20,7 @@ Buffer::Buffer(std::size_t bytes) {
   if (bytes == 0) {
     return;
   }
-  const std::size_t length = round_up(bytes, static_cast<std::size_t>(getpagesize()));
+  const std::size_t length = mapped_bytes(bytes);
   const std::size_t slack = length >= kHugePageBytes ? kHugePageBytes : 0;
   void* mapping =
       mmap(nullptr, length + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
@@ -50,10 +50,13 @@ Buffer::Buffer(std::size_t bytes) {
 
 Buffer::~Buffer() {
   if (data_ != nullptr) {
-    ASAN_UNPOISON_MEMORY_REGION(data_ + size_,
-                                round_up(size_, static_cast<std::size_t>(getpagesize())) - size_);
+    ASAN_UNPOISON_MEMORY_REGION(data_ + size_, mapped_bytes(size_) - size_);
     munmap(data_, size_);
   }
+}
+
+std::size_t mapped_bytes(std::size_t bytes) {
+  return round_up(bytes, static_cast<std::size_t>(getpagesize()));
 }
 
 }  // namespace cairn

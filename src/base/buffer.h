@@ -40,4 +40,7 @@ class Buffer {
   std::size_t size_ = 0;
 };
 
+// What a Buffer of `bytes` takes from the system.
+std::size_t mapped_bytes(std::size_t bytes);
+
 }  // namespace cairn

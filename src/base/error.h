@@ -37,6 +37,9 @@ template <class... Args>
   throw Error(code, fmt::format(format, std::forward<Args>(args)...));
 }
 
+// The words for the cause that a failed call left in errno.
+std::string last_system_error();
+
 [[noreturn]] void abort_on_broken_invariant(const char* invariant, std::source_location where);
 
 // Aborts unless `holds`. For bugs only: no input may reach it.

@@ -1,13 +1,10 @@
 #include "base/mapped_file.h"
 
-#include <fcntl.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <system_error>
+#include <optional>
 #include <utility>
 
 #include "base/arithmetic.h"
@@ -16,50 +13,39 @@
 namespace cairn {
 namespace {
 
-std::string last_error() {
-  return std::generic_category().message(errno);
-}
-
-std::span<const std::byte> map_whole(int descriptor, const std::filesystem::path& path) {
-  struct stat status = {};
-  if (fstat(descriptor, &status) != 0 || !S_ISREG(status.st_mode)) {
+std::span<const std::byte> map_whole(const OpenFile& file, const std::filesystem::path& path) {
+  const std::optional<std::size_t> size = file.size();
+  if (!size) {
     fail(ErrorCode::kIo, "{} is not a regular file; give the path of a file", path.string());
   }
-  const auto size = static_cast<std::size_t>(status.st_size);
-  if (size == 0) {
+  if (*size == 0) {
     return {};
   }
-  void* mapping = mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor, 0);
+  void* mapping = mmap(nullptr, *size, PROT_READ, MAP_SHARED, file.number(), 0);
   if (mapping == MAP_FAILED) {
-    fail(ErrorCode::kIo, "cannot map {}: {}", path.string(), last_error());
+    fail(ErrorCode::kIo, "cannot map {}: {}", path.string(), last_system_error());
   }
-  return {static_cast<const std::byte*>(mapping), size};
+  return {static_cast<const std::byte*>(mapping), *size};
 }
 
 }  // namespace
 
 MappedFile::MappedFile(std::filesystem::path path)
-    // O_NONBLOCK: opening a pipe by mistake must not hang.
-    : path_(std::move(path)), descriptor_(open(path_.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-  if (descriptor_ < 0) {
+    // Opening a pipe by mistake must not hang.
+    : path_(std::move(path)), file_(path_, {.waits = false}) {
+  if (!file_.is_open()) {
     if (errno == ENOENT) {
       fail(ErrorCode::kNotFound, "{} does not exist; check the path", path_.string());
     }
-    fail(ErrorCode::kIo, "cannot open {}: {}", path_.string(), last_error());
+    fail(ErrorCode::kIo, "cannot open {}: {}", path_.string(), last_system_error());
   }
-  try {
-    bytes_ = map_whole(descriptor_, path_);
-  } catch (...) {
-    close(descriptor_);
-    throw;
-  }
+  bytes_ = map_whole(file_, path_);
 }
 
 MappedFile::~MappedFile() {
   if (!bytes_.empty()) {
     munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
   }
-  close(descriptor_);
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {
@@ -72,17 +58,11 @@ void MappedFile::release(std::span<const std::byte> part) const {
 }
 
 void MappedFile::copy(std::span<const std::byte> part, std::byte* destination) const {
-  while (!part.empty()) {
-    const ssize_t count = pread(descriptor_, destination, part.size(), part.data() - bytes_.data());
-    if (count < 0 && errno == EINTR) {
-      continue;
-    }
-    if (count <= 0) {
-      fail(ErrorCode::kIo, "cannot read {}: {}", path_.string(),
-           count == 0 ? "it shrank while in use" : last_error());
-    }
-    part = part.subspan(static_cast<std::size_t>(count));
-    destination += count;
+  const auto offset = static_cast<std::size_t>(part.data() - bytes_.data());
+  const auto count = file_.read_at(offset, {reinterpret_cast<char*>(destination), part.size()});
+  if (count != part.size()) {
+    fail(ErrorCode::kIo, "cannot read {}: {}", path_.string(),
+         count ? "it shrank while in use" : last_system_error());
   }
 }
 

@@ -4,6 +4,8 @@
 #include <filesystem>
 #include <span>
 
+#include "base/open_file.h"
+
 namespace cairn {
 
 // A whole file mapped read-only. Any thread may call it.
@@ -26,7 +28,7 @@ class MappedFile {
 
  private:
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  OpenFile file_;
   std::span<const std::byte> bytes_;
 };
 

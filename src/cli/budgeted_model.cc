@@ -4,6 +4,7 @@
 #include <memory>
 #include <utility>
 
+#include "base/process.h"
 #include "cli/memory_budget.h"
 #include "cli/process_memory.h"
 

@@ -1,21 +1,20 @@
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <chrono>
-#include <csignal>
 #include <cstdio>
 #include <iostream>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/signals.h"
+#include "base/terminal.h"
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
 #include "cli/draft_flags.h"
 #include "cli/generation_flags.h"
 #include "cli/loaded_model.h"
 #include "cli/prefix_flags.h"
-#include "cli/stop_signal.h"
 #include "cli/text_file.h"
 #include "server/cache_miss.h"
 #include "server/reasoning_fields.h"
@@ -84,7 +83,7 @@ class TerminalChat {
     ChatPrompt& prompt = chat.prompt;
     request.prompt = std::move(prompt.tokens);
     request.cache.hints = std::move(prompt.hints);
-    StopSignal interrupt({SIGINT});
+    StopSignal interrupt({Signal::kInterrupt});
     Generation generation = model_->engine.submit(std::move(request));
     std::string text;
     Answer part;
@@ -92,7 +91,7 @@ class TerminalChat {
       part = generation.take(Await::kNextPart, std::chrono::milliseconds(50)).value_or(Answer());
       text += part.text;
       // A file or a pipe gets the answer as the model wrote it.
-      fmt::print("{}", isatty(STDOUT_FILENO) != 0 ? printable_prose(part.text) : part.text);
+      fmt::print("{}", is_terminal(stdout) ? printable_prose(part.text) : part.text);
       std::fflush(stdout);
     }
     fmt::print("\n");
@@ -132,7 +131,7 @@ std::optional<std::string> read_message() {
 }
 
 void converse(TerminalChat& conversation) {
-  const bool at_terminal = isatty(STDIN_FILENO) != 0;
+  const bool at_terminal = is_terminal(stdin);
   if (at_terminal) {
     fmt::print(stderr, "Ctrl-C stops an answer, /clear starts over, and /exit or Ctrl-D leaves.\n");
   }

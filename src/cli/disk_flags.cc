@@ -1,7 +1,6 @@
 #include "cli/disk_flags.h"
 
-#include <csignal>
-
+#include "base/signals.h"
 #include "prefix/disk/disk_tier.h"
 #include "prefix/disk/state_key.h"
 #include "weights/hub/settings.h"
@@ -42,8 +41,7 @@ void DiskFlags::add_to(Flags& flags) {
       lists_slots_);
   flags.add_switch({"--no-slots", "", "LLAMA_ARG_NO_ENDPOINT_SLOTS"},
                    [this](const std::string& value) { lists_slots_ = !parse_bool(value); });
-  // A limit on the size of files must fail a write, and not end the server.
-  flags.after_parsing([] { std::signal(SIGXFSZ, SIG_IGN); });
+  flags.after_parsing(survive_file_size_limit);
 }
 
 std::filesystem::path DiskFlags::folder() const {

@@ -1,12 +1,10 @@
 #include "cli/heap_trimmer.h"
 
-#include <malloc.h>
-
 #include <chrono>
 #include <condition_variable>
 #include <mutex>
 
-#include "cli/process_memory.h"
+#include "base/process.h"
 
 namespace cairn {
 namespace {
@@ -25,11 +23,9 @@ void trim_until(const std::stop_token& stop) {
 }  // namespace
 
 HeapTrimmer::HeapTrimmer() {
-#ifdef __GLIBC__
   // Loading a model sets this too, but by then a router's connections have made their own heaps,
   // and trimming leaves some MiB at the top of each.
-  mallopt(M_ARENA_MAX, 2);
-#endif
+  share_heaps();
   thread_ = std::jthread(trim_until);
 }
 

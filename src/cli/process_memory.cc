@@ -1,16 +1,14 @@
 #include "cli/process_memory.h"
 
 #include <llama.h>
-#include <malloc.h>
 #include <spdlog/spdlog.h>
-#include <sys/mman.h>
 
-#include <cerrno>
 #include <string>
 #include <string_view>
-#include <system_error>
 
 #include "base/arithmetic.h"
+#include "base/error.h"
+#include "base/process.h"
 #include "text/grammar/token_trie.h"
 
 namespace cairn {
@@ -59,10 +57,9 @@ std::size_t process_bytes(std::size_t threads) {
 }
 
 void lock_mapped_memory() {
-  // Without MCL_ONFAULT it would read the file's copy of the repacked weights back in.
-  if (mlockall(MCL_CURRENT | MCL_ONFAULT) != 0) {
+  if (!lock_current_mappings()) {
     spdlog::warn("--mlock: cannot lock the model in memory ({}); lift the limit with ulimit -l",
-                 std::generic_category().message(errno));
+                 last_system_error());
   }
 }
 
@@ -74,19 +71,9 @@ void shed_idle_memory(const ModelFile& file) {
       released->release(released->bytes());
     }
   }
-#ifdef __GLIBC__
-  // By default there are eight arenas a core, and after one large block each keeps up to 64 MiB.
-  mallopt(M_ARENA_MAX, 2);
-  mallopt(M_MMAP_THRESHOLD, 4 * kMiB);
-  mallopt(M_TRIM_THRESHOLD, 4 * kMiB);
-#endif
+  share_heaps();
+  keep_heaps_small();
   return_freed_memory();
-}
-
-void return_freed_memory() {
-#ifdef __GLIBC__
-  malloc_trim(0);
-#endif
 }
 
 }  // namespace cairn

@@ -24,7 +24,4 @@ void lock_mapped_memory();
 // allocator from holding freed memory for each connection's thread.
 void shed_idle_memory(const ModelFile& file);
 
-// Returns to the system what the allocator holds of freed memory.
-void return_freed_memory();
-
 }  // namespace cairn

@@ -1,13 +1,13 @@
 #include "cli/progress_bar.h"
 
 #include <fmt/format.h>
-#include <sys/ioctl.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <utility>
 
+#include "base/arithmetic.h"
+#include "base/terminal.h"
 #include "text/printable.h"
 
 namespace cairn {
@@ -15,15 +15,9 @@ namespace {
 
 constexpr std::size_t kBarWidth = 16;
 constexpr std::chrono::milliseconds kRedrawInterval(100);
-constexpr std::size_t kMebibyte = std::size_t{1} << 20;
 
 double mebibytes(std::size_t bytes) {
-  return static_cast<double>(bytes) / kMebibyte;
-}
-
-std::size_t terminal_columns() {
-  winsize size{};
-  return ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+  return static_cast<double>(bytes) / kMiB;
 }
 
 // At most `width` bytes, without half a character.
@@ -41,10 +35,10 @@ void show(const std::string& text) {
 
 }  // namespace
 
-ProgressBar::ProgressBar() : on_terminal_(isatty(STDERR_FILENO) == 1) {}
+ProgressBar::ProgressBar() : on_terminal_(is_terminal(stderr)) {}
 
 void ProgressBar::progress(std::string_view task, std::size_t done, std::size_t total) {
-  if (!is_due(task, done, total) || total < kMebibyte) {
+  if (!is_due(task, done, total) || total < kMiB) {
     return;
   }
   std::string amount = fmt::format("{:.1f} MiB", mebibytes(total));
@@ -91,7 +85,7 @@ void ProgressBar::draw(std::string_view amount) {
   const std::string filled(static_cast<std::size_t>(fraction_ * kBarWidth), '#');
   const std::string tail = fmt::format(" [{:-<{}}] {}", filled, kBarWidth, figures);
   // A line that wraps cannot be redrawn.
-  const std::size_t width = terminal_columns() - 1;
+  const std::size_t width = terminal_columns(stderr) - 1;
   const std::string line =
       std::string(shortened(printable(task_), width - std::min(width, tail.size()))) + tail;
   show(fmt::format("\r{}\x1b[K", shortened(line, width)));

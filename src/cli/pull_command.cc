@@ -1,9 +1,8 @@
-#include <unistd.h>
-
 #include <filesystem>
 #include <string>
 #include <system_error>
 
+#include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/model_flags.h"
 #include "cli/model_source.h"
@@ -37,7 +36,7 @@ void run_pull(Arguments arguments) {
   }
   // A script needs the path as it is.
   const std::string path = resolve_model(source).string();
-  fmt::print("{}\n", isatty(STDOUT_FILENO) != 0 ? printable(path) : path);
+  fmt::print("{}\n", is_terminal(stdout) ? printable(path) : path);
 }
 
 }  // namespace cairn

@@ -1,6 +1,5 @@
 #include "cli/replay_client.h"
 
-#include <arpa/inet.h>
 #include <curl/curl.h>
 
 #include <algorithm>
@@ -9,6 +8,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/ip_address.h"
 #include "weights/hub/settings.h"
 
 namespace cairn {
@@ -25,8 +25,7 @@ std::string url_part(CURLU* url, CURLUPart which, unsigned flags = 0) {
 
 // libcurl has already normalised numeric addresses.
 bool is_this_machine(const std::string& host) {
-  in_addr address = {};
-  if (inet_pton(AF_INET, host.c_str(), &address) == 1) {
+  if (IpAddress::parse(host)) {
     return host.starts_with("127.") || host == "0.0.0.0";
   }
   return host == "[::1]" || host == "[::]" || host == "localhost" || host.ends_with(".localhost");

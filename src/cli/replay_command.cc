@@ -1,11 +1,11 @@
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <string>
 #include <vector>
 
 #include "base/ascii.h"
+#include "base/terminal.h"
 #include "cli/commands.h"
 #include "cli/replay_session.h"
 #include "cli/text_file.h"
@@ -68,7 +68,7 @@ void run_replay(Arguments arguments) {
   };
   std::size_t failed = 0;
   for (const TracedRequest& request : requests) {
-    if (isatty(STDERR_FILENO) != 0) {
+    if (is_terminal(stderr)) {
       spdlog::info("request {} of {}", results.size() + 1, requests.size());
     }
     try {

@@ -1,12 +1,12 @@
 #include <fmt/ranges.h>
 #include <spdlog/spdlog.h>
 
-#include <csignal>
 #include <cstdio>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "base/signals.h"
 #include "cli/commands.h"
 #include "cli/foreign_flags.h"
 #include "cli/heap_trimmer.h"
@@ -14,7 +14,6 @@
 #include "cli/model_catalogue.h"
 #include "cli/output_files.h"
 #include "cli/served_model.h"
-#include "cli/stop_signal.h"
 #include "server/http_server.h"
 #include "server/router.h"
 #include "server/trace_recorder.h"
@@ -91,12 +90,12 @@ void run_serve(Arguments arguments) {
   std::optional<StopSignal> stop;  // It outlives the models, which write their states as they go.
   const auto serve = [&](std::vector<Route> routes, const std::string& name,
                          const std::string& model_field) {
-    stop.emplace({SIGINT, SIGTERM});
-    stop->tolerate(SIGTERM);
+    stop.emplace({Signal::kInterrupt, Signal::kTerminate});
+    stop->tolerate(Signal::kTerminate);
     const std::string url = server.url();
     server.serve(std::move(routes), [&] {
       print_what_to_try(name, model_field, url, options.http, model_options.disk.has_tier());
-      if (stop->wait() == SIGTERM) {
+      if (stop->wait() == Signal::kTerminate) {
         server.drain([&] { return stop->take(); });
       }
       spdlog::info("stopping");

@@ -1,5 +1,4 @@
 #include <spdlog/spdlog.h>
-#include <unistd.h>
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -9,6 +8,8 @@
 #include <string>
 #include <utility>
 
+#include "base/process.h"
+#include "base/terminal.h"
 #include "cli/cache_plan.h"
 #include "cli/cache_summary.h"
 #include "cli/commands.h"
@@ -126,7 +127,7 @@ class Meter {
         program_(&program),
         corpus_(&corpus) {
     // Beside the plan, since the temporary folder is often memory.
-    const fs::path path = fmt::format("{}.{}.kld", options.plan_path, getpid());
+    const fs::path path = fmt::format("{}.{}.kld", options.plan_path, process_id());
     BaseWriter writer(path, corpus, program.vocabulary_size);
     const Statistics exact = run("f16 base", {}, {.save = &writer});
     base_.emplace(path, program.vocabulary_size);
@@ -160,7 +161,7 @@ class Meter {
     // The bar counts the bytes of the base that a run writes or reads. A log gets a line a run.
     const std::size_t bytes =
         corpus_->scored() * base_row_words(program_->vocabulary_size) * sizeof(std::uint16_t);
-    if (isatty(STDERR_FILENO) == 1) {
+    if (is_terminal(stderr)) {
       scoring.after_step = [&](double fraction) {
         bar.progress(name, static_cast<std::size_t>(fraction * static_cast<double>(bytes)), bytes);
       };

@@ -1,22 +1,16 @@
 #pragma once
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstddef>
 #include <vector>
 
+#include "base/arithmetic.h"
 #include "base/buffer.h"
 #include "base/thread_pool.h"
 #include "cpu/kernels/kernels.h"
 #include "program/program.h"
 
 namespace cairn {
-
-// What a Buffer of `bytes` takes from the system.
-inline std::size_t mapped_bytes(std::size_t bytes) {
-  return round_up(bytes, static_cast<std::size_t>(getpagesize()));
-}
 
 // What the ops of one CPU back end share: threads, kernels and the running step's activations.
 class Workspace {

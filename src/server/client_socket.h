@@ -1,7 +1,5 @@
 #pragma once
 
-#include <sys/types.h>
-
 #include <array>
 #include <atomic>
 #include <chrono>
@@ -9,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "base/socket.h"
 #include "server/http_options.h"
 #include "server/route.h"
 
@@ -20,12 +19,12 @@ class ClientSocket {
  public:
   // `options` and `stopping` must outlive it.
   ClientSocket(int descriptor, const HttpOptions& options, const std::atomic<bool>& stopping)
-      : descriptor_(descriptor), options_(&options), stopping_(&stopping) {}
+      : socket_(descriptor), options_(&options), stopping_(&stopping) {}
   ClientSocket(const ClientSocket&) = delete;
   ClientSocket& operator=(const ClientSocket&) = delete;
   ~ClientSocket();
 
-  int descriptor() const { return descriptor_; }
+  int descriptor() const { return socket_.number(); }
 
   // The parts of a request, in order. The first returns false if no request comes.
   bool await_head();
@@ -33,8 +32,8 @@ class ClientSocket {
   void start_response() { part_ = Part::kResponse; }
 
   // Both return a count of bytes, or -1. Reading gives 0 at the end, and fails in a response.
-  ssize_t read(std::span<char> destination);
-  ssize_t write(std::span<const char> bytes);
+  std::ptrdiff_t read(std::span<char> destination);
+  std::ptrdiff_t write(std::span<const char> bytes);
   bool has_unread_bytes() const { return !unread_.empty(); }
 
   // The limit that made a read fail.
@@ -44,10 +43,10 @@ class ClientSocket {
   using Clock = std::chrono::steady_clock;
   enum class Part { kHead, kBody, kResponse };
 
-  bool await(short event, Clock::time_point deadline) const;
-  ssize_t refill();
+  bool await(Socket::Direction direction, Clock::time_point deadline) const;
+  std::ptrdiff_t refill();
 
-  int descriptor_;
+  Socket socket_;
   const HttpOptions* options_;
   const std::atomic<bool>* stopping_;
   std::array<char, 16384> buffer_ = {};

@@ -1,12 +1,12 @@
 #include "server/site_check.h"
 
-#include <arpa/inet.h>
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 
 #include "base/ascii.h"
+#include "base/ip_address.h"
 
 namespace cairn {
 namespace {
@@ -15,16 +15,6 @@ constexpr std::size_t kLongestHeaderQuote = 200;
 // No website can have these names. Containers reach their machine by the last two.
 constexpr std::array<std::string_view, 4> kHarmlessNames = {"0.0.0.0", "::", "host.docker.internal",
                                                             "host.containers.internal"};
-
-// IPv4 comes in its IPv6 form.
-std::optional<in6_addr> parse_address(const std::string& text) {
-  in6_addr address = {};
-  const bool is_address =
-      text.find('\0') == std::string::npos &&
-      inet_pton(AF_INET6, (text.find(':') == std::string::npos ? "::ffff:" + text : text).c_str(),
-                &address) == 1;
-  return is_address ? std::optional(address) : std::nullopt;
-}
 
 // "[::1]:80" gives "::1", and "Localhost.:80" gives "localhost".
 std::string name_in(std::string_view authority) {
@@ -55,10 +45,8 @@ bool lists(const std::vector<std::string>& list, std::string_view entry) {
 
 bool is_loopback(std::string_view host) {
   const std::string name = lower_case(host);
-  if (const std::optional<in6_addr> address = parse_address(name)) {
-    const in6_addr* bytes = &*address;
-    return IN6_IS_ADDR_LOOPBACK(bytes) ||
-           (IN6_IS_ADDR_V4MAPPED(bytes) && bytes->s6_addr[12] == 127);
+  if (const std::optional<IpAddress> address = IpAddress::parse(name)) {
+    return address->is_loopback();
   }
   return name == "localhost" || name.ends_with(".localhost");
 }
@@ -68,7 +56,7 @@ SiteCheck::SiteCheck(const HttpOptions& options) : bound_host_(lower_case(option
     origins_.push_back(plain_origin(origin));
   }
   for (const std::string& host : options.hosts) {
-    hosts_.push_back(parse_address(host) ? lower_case(host) : name_in(host));
+    hosts_.push_back(IpAddress::parse(host) ? lower_case(host) : name_in(host));
   }
 }
 
@@ -87,7 +75,7 @@ bool SiteCheck::allows_origin(const std::string& origin, const std::string& host
   }
   const std::string authority = origin.substr(scheme_end + 3);
   const std::string name = name_in(authority);
-  const bool is_own_page = authority == host && (is_own_name(name) || parse_address(name));
+  const bool is_own_page = authority == host && (is_own_name(name) || IpAddress::parse(name));
   return is_own_page || (lists(origins_, "localhost") && is_loopback(name));
 }
 

@@ -1,83 +1,54 @@
 #include "server/trace_recorder.h"
 
-#include <fcntl.h>
 #include <spdlog/spdlog.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include <array>
 #include <cerrno>
-#include <csignal>
 #include <system_error>
 #include <utility>
 
 #include "base/error.h"
+#include "base/signals.h"
 #include "server/trace.h"
 
 namespace cairn {
 namespace {
 
-constexpr mode_t kPrivate = S_IRUSR | S_IWUSR;
-
-std::string last_error() {
-  return std::generic_category().message(errno);
-}
-
 // A slip of the hand must not append to a model, and UTF-8 must not be added to UTF-16.
-bool can_be_continued(int descriptor) {
+bool can_be_continued(const OpenFile& file) {
   std::array<char, 256> block{};
-  const ssize_t count = pread(descriptor, block.data(), block.size(), 0);
-  const std::string_view start(block.data(), count > 0 ? static_cast<std::size_t>(count) : 0);
+  const std::string_view start(block.data(), file.read_at(0, block).value_or(0));
   const std::size_t first = start.find_first_not_of("\xEF\xBB\xBF \t\r\n");
   return first == std::string_view::npos ||
          (start[first] == '{' && start.find('\0') == std::string_view::npos);
 }
 
-bool ends_inside_a_line(int descriptor) {
-  const off_t size = lseek(descriptor, 0, SEEK_END);
+bool ends_inside_a_line(const OpenFile& file) {
+  const std::size_t size = file.size().value_or(0);
   char last = '\n';
-  return size > 0 && pread(descriptor, &last, 1, size - 1) == 1 && last != '\n';
-}
-
-bool write_all(int descriptor, std::string_view bytes) {
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor, bytes.data(), bytes.size());
-    if (count > 0) {
-      bytes.remove_prefix(static_cast<std::size_t>(count));
-    } else if (count == 0 || errno != EINTR) {
-      return false;
-    }
-  }
-  return true;
+  return size > 0 && file.read_at(size - 1, {&last, 1}) && last != '\n';
 }
 
 }  // namespace
 
 TraceRecorder::TraceRecorder(std::string path) : path_(std::move(path)) {
   // A pipe that nobody drains must fail a write, not stall the requests.
-  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC | O_NONBLOCK, kPrivate);
-  if (descriptor_ < 0) {
+  file_ = OpenFile(path_, {.writes = true, .appends = true, .is_private = true, .waits = false});
+  if (!file_.is_open()) {
     fail(ErrorCode::kIo, "cannot open the trace {:?} ({}); check --record-trace", path_,
-         last_error());
+         last_system_error());
   }
-  struct stat status = {};
-  if (fstat(descriptor_, &status) == 0 && S_ISREG(status.st_mode)) {
-    if (!can_be_continued(descriptor_)) {
-      close(descriptor_);
+  const bool is_regular = file_.size().has_value();
+  if (is_regular) {
+    if (!can_be_continued(file_)) {
       fail(ErrorCode::kInvalidArgument, "{} is no UTF-8 trace; give --record-trace another file",
            path_);
     }
-    if (fchmod(descriptor_, kPrivate) != 0) {
-      spdlog::warn("cannot make the trace {} private ({})", path_, last_error());
+    if (!file_.make_private()) {
+      spdlog::warn("cannot make the trace {} private ({})", path_, last_system_error());
     }
   }
-  // A limit on file sizes would otherwise end the process.
-  std::signal(SIGXFSZ, SIG_IGN);
-}
-
-TraceRecorder::~TraceRecorder() {
-  close(descriptor_);
+  survive_file_size_limit();
 }
 
 void TraceRecorder::wrap(std::vector<Route>& routes) {
@@ -102,11 +73,10 @@ void TraceRecorder::record(std::string_view route, std::string_view body) {
 
 void TraceRecorder::append(std::string_view line) {
   const std::scoped_lock lock(mutex_);
-  flock(descriptor_, LOCK_EX);
-  const bool written = (!ends_inside_a_line(descriptor_) || write_all(descriptor_, "\n")) &&
-                       write_all(descriptor_, line);
+  file_.lock();
+  const bool written = (!ends_inside_a_line(file_) || file_.write("\n")) && file_.write(line);
   const int error = errno;
-  flock(descriptor_, LOCK_UN);
+  file_.unlock();
   if (!written) {
     fail(ErrorCode::kIo, "cannot write to {} ({})", path_, std::generic_category().message(error));
   }

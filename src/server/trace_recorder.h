@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "base/open_file.h"
 #include "server/route.h"
 
 namespace cairn {
@@ -15,9 +16,6 @@ class TraceRecorder {
  public:
   // Throws kIo, or kInvalidArgument for a file that holds something else.
   explicit TraceRecorder(std::string path);
-  ~TraceRecorder();
-  TraceRecorder(const TraceRecorder&) = delete;
-  TraceRecorder& operator=(const TraceRecorder&) = delete;
 
   // Makes each generating route record its requests as they arrive. A failure is only logged.
   void wrap(std::vector<Route>& routes);
@@ -27,7 +25,7 @@ class TraceRecorder {
   void append(std::string_view line);
 
   std::string path_;
-  int descriptor_ = -1;
+  OpenFile file_;
   std::mutex mutex_;
 };
 

@@ -1,9 +1,5 @@
 #include "cli/decide/result_file.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -14,6 +10,7 @@
 
 #include "base/atomic_file.h"
 #include "base/error.h"
+#include "base/file_status.h"
 #include "weights/hub/partial_file.h"
 
 namespace cairn {
@@ -39,11 +36,9 @@ bool is_cut_result(std::string_view line) {
   return !is_whole && (text.starts_with(kOpening) || kOpening.starts_with(text));
 }
 
-std::FILE* open_output(const std::string& path, ExistingOutput existing) {
-  const int exclusive = existing == ExistingOutput::kRefuse ? O_EXCL : 0;
-  const int descriptor = open(path.c_str(), O_RDWR | O_CREAT | O_CLOEXEC | exclusive, 0666);
-  std::FILE* file = descriptor < 0 ? nullptr : fdopen(descriptor, "r+");
-  if (file == nullptr) {
+OpenFile open_output(const std::string& path, ExistingOutput existing) {
+  OpenFile file(path, {.writes = true, .must_be_new = existing == ExistingOutput::kRefuse});
+  if (!file.is_open()) {
     fail_to_write(path, errno);
   }
   return file;
@@ -55,7 +50,7 @@ void check_output_path(const std::string& path, ExistingOutput existing) {
   std::error_code unknown;
   const fs::file_status status = fs::status(path, unknown);
   if (!fs::exists(status)) {
-    if (access(fs::absolute(path).parent_path().c_str(), W_OK) != 0) {
+    if (!may_write(fs::absolute(path).parent_path())) {
       fail_to_write(path, errno);
     }
   } else if (!fs::is_regular_file(status)) {
@@ -69,15 +64,15 @@ void check_output_path(const std::string& path, ExistingOutput existing) {
 ResultFile::ResultFile(std::string path, ExistingOutput existing, RunIdentity run, std::size_t rows)
     : path_(std::move(path)),
       run_(std::move(run)),
-      file_(open_output(path_, existing), [](std::FILE* file) { std::fclose(file); }),
+      file_(open_output(path_, existing)),
       lines_(rows) {
-  if (flock(descriptor(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+  if (file_.try_lock() == OpenFile::Attempt::kBusy) {
     fail(ErrorCode::kIo, "another run is writing {}; wait for it, or stop it", path_);
   }
   if (existing == ExistingOutput::kResume) {
     read_existing();
   }
-  if (ftruncate(descriptor(), static_cast<off_t>(end_)) != 0) {
+  if (!file_.resize(end_)) {
     fail_to_write(path_, errno);
   }
 }
@@ -95,7 +90,7 @@ void ResultFile::read_existing() {
            path_, size_ + 1, error.what());
     }
     if (in.eof()) {
-      write_at(descriptor(), end_ - 1, "\n", path_);
+      write_at(file_, end_ - 1, "\n", path_);
     }
   }
   if (!in.eof()) {
@@ -139,14 +134,14 @@ void ResultFile::add(std::size_t row, const Json& fields) {
   result.update(fields);
   result["run"] = to_json(run_);
   const std::string line = json_text(result) + "\n";
-  write_at(descriptor(), end_, line, path_);
+  write_at(file_, end_, line, path_);
   note(row, line.size());
 }
 
 void ResultFile::finish() {
   ensure(size_ == lines_.size(), "every row has its result");
   if (std::ranges::is_sorted(lines_, {}, &Spool::Place::offset)) {
-    if (fsync(descriptor()) != 0) {
+    if (!file_.flush()) {
       fail_to_write(path_, errno);
     }
     return;
@@ -155,7 +150,7 @@ void ResultFile::finish() {
   const fs::perms permissions = fs::status(target).permissions();
   AtomicFile sorted(target);
   for (const Spool::Place place : lines_) {
-    const std::string line = read_at(descriptor(), place, path_);
+    const std::string line = read_at(file_, place, path_);
     sorted.write(std::as_bytes(std::span(line)));
   }
   sorted.commit();

@@ -1,11 +1,10 @@
 #pragma once
 
 #include <cstddef>
-#include <cstdio>
-#include <memory>
 #include <string>
 #include <vector>
 
+#include "base/open_file.h"
 #include "cli/decide/spool.h"
 #include "server/json_fields.h"
 
@@ -43,11 +42,10 @@ class ResultFile {
   void read_existing();
   std::size_t row_of(const std::string& line) const;
   void note(std::size_t row, std::size_t bytes);
-  int descriptor() const { return fileno(file_.get()); }
 
   std::string path_;
   RunIdentity run_;
-  std::unique_ptr<std::FILE, void (*)(std::FILE*)> file_;
+  OpenFile file_;
   std::vector<Spool::Place> lines_;  // Of each row.
   std::size_t size_ = 0;
   std::size_t end_ = 0;

@@ -6,11 +6,11 @@
 #include <deque>
 #include <utility>
 
+#include "base/signals.h"
 #include "chat/decisions/decision.h"
 #include "cli/decide/engine_plan.h"
 #include "cli/decide/result_fields.h"
 #include "cli/progress_bar.h"
-#include "cli/stop_signal.h"
 #include "cli/time_left.h"
 
 namespace cairn {
@@ -24,7 +24,7 @@ class RowScorer {
   explicit RowScorer(const DecideRun& run) : run_(run), group_(run.input.groups().begin()) {}
 
   ScoringTotals score() {
-    StopSignal stop({SIGINT, SIGTERM});
+    StopSignal stop({Signal::kInterrupt, Signal::kTerminate});
     show_progress();
     for (fill(); !in_flight_.empty() && !stop.take(); fill()) {
       if (in_flight_.front().pending.wait(kSignalPatience)) {

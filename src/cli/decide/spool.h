@@ -4,6 +4,8 @@
 #include <string>
 #include <string_view>
 
+#include "base/open_file.h"
+
 namespace cairn {
 
 // Texts that are kept on disk rather than in memory, in a nameless file under TMPDIR. Every call
@@ -16,21 +18,19 @@ class Spool {
   };
 
   Spool();
-  Spool(const Spool&) = delete;
-  Spool& operator=(const Spool&) = delete;
-  ~Spool();
 
   Place add(std::string_view text);
   std::string read(Place place) const;
 
  private:
   std::string path_;
-  int descriptor_ = -1;
+  OpenFile file_;
   std::size_t size_ = 0;
 };
 
-// Both go on after a partial transfer, and throw kIo naming `path`.
-void write_at(int descriptor, std::size_t offset, std::string_view text, const std::string& path);
-std::string read_at(int descriptor, Spool::Place place, const std::string& path);
+// Both throw kIo naming `path`.
+void write_at(const OpenFile& file, std::size_t offset, std::string_view text,
+              const std::string& path);
+std::string read_at(const OpenFile& file, Spool::Place place, const std::string& path);
 
 }  // namespace cairn

@@ -1,9 +1,7 @@
 #include "prefix/disk/sections.h"
 
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
+#include <optional>
 #include <utility>
 
 #include "base/error.h"
@@ -13,11 +11,6 @@ namespace {
 
 std::string_view bytes_of_number(const std::uint64_t& number) {
   return bytes_of(std::span(&number, 1));
-}
-
-std::size_t size_of(const Descriptor& file) {
-  struct stat status = {};
-  return fstat(file.number(), &status) == 0 ? static_cast<std::size_t>(status.st_size) : 0;
 }
 
 }  // namespace
@@ -51,22 +44,18 @@ void SectionWriter::end_section() {
 }
 
 SectionReader::SectionReader(const Folder& folder, std::string name)
-    : name_(std::move(name)), file_(folder.open_to_read(name_)), size_(size_of(file_)) {}
+    : name_(std::move(name)), file_(folder.open_to_read(name_)), size_(file_.size().value_or(0)) {}
 
 void SectionReader::read_unchecked(void* destination, std::size_t bytes) {
   if (bytes > size_ - position_) {
     reject("it ends too early");
   }
-  for (std::size_t done = 0; done < bytes;) {
-    const ssize_t count =
-        ::read(file_.number(), static_cast<char*>(destination) + done, bytes - done);
-    if (count > 0) {
-      done += static_cast<std::size_t>(count);
-    } else if (count == 0) {
-      reject("it shrank while it was read");
-    } else if (errno != EINTR) {
-      fail_to("read", name_, errno);
-    }
+  const std::optional<std::size_t> count = file_.read({static_cast<char*>(destination), bytes});
+  if (!count) {
+    fail_to("read", name_, errno);
+  }
+  if (*count < bytes) {
+    reject("it shrank while it was read");
   }
   position_ += bytes;
 }

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "base/digest.h"
-#include "prefix/disk/folder.h"
+#include "base/folder.h"
 
 // State files are runs of sections, each followed by the SHA-256 of its bytes. A number is 8 bytes,
 // and a list is its length as a number and then its items.
@@ -91,7 +91,7 @@ class SectionReader {
   void read_unchecked(void* destination, std::size_t bytes);
 
   std::string name_;
-  Descriptor file_;
+  OpenFile file_;
   std::size_t size_;
   std::size_t position_ = 0;
   Digest digest_{Digest::Algorithm::kSha256};

@@ -1,7 +1,5 @@
 #include "prefix/disk/slot_file.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <utility>
@@ -104,7 +102,7 @@ void refuse_to_replace_other_file(const Folder& folder, const std::string& name)
   }
   constexpr std::string_view kLlamaMagic = "qsgg";
   std::string start(kMagic.size(), '\0');
-  if (pread(folder.open_to_read(name).number(), start.data(), start.size(), 0) < 0) {
+  if (!folder.open_to_read(name).read_at(0, start)) {
     fail_to("read", folder.path() / name, errno);
   }
   start.resize(start.find_last_not_of('\0') + 1);  // npos + 1 is 0.

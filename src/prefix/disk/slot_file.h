@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "prefix/disk/folder.h"
+#include "base/folder.h"
 #include "prefix/saved_slot.h"
 #include "prefix/state_store.h"
 

@@ -1,9 +1,5 @@
 #include "prefix/disk/state_folder.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <unistd.h>
-
 #include <algorithm>
 #include <cerrno>
 #include <chrono>
@@ -135,8 +131,9 @@ std::vector<std::string> StateFolder::pages_of(const std::string& name) const {
 
 StateFolder::Lock::Lock(const StateFolder& folder, const std::function<void()>& while_held)
     : path_(folder.root_.path() / kLockName), file_(folder.root_.open_to_update(kLockName)) {
-  while (flock(file_.number(), LOCK_EX | LOCK_NB) != 0) {
-    if (errno != EWOULDBLOCK && errno != EINTR) {
+  using enum OpenFile::Attempt;
+  for (auto attempt = file_.try_lock(); attempt != kLocked; attempt = file_.try_lock()) {
+    if (attempt == kFailed) {
       fail_to("lock", path_, errno);
     }
     while_held();
@@ -145,17 +142,16 @@ StateFolder::Lock::Lock(const StateFolder& folder, const std::function<void()>& 
 }
 
 void StateFolder::Lock::set_stamp(std::string_view stamp) const {
-  if (pwrite(file_.number(), stamp.data(), stamp.size(), 0) < 0) {
+  if (!file_.write_at(0, stamp)) {
     fail_to("write", path_, errno);
   }
 }
 
 std::string StateFolder::stamp(const std::filesystem::path& cache_folder) {
-  const Descriptor file(open((cache_folder / kRootName / kLockName).c_str(),
-                             O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC));
+  const OpenFile file(cache_folder / kRootName / kLockName,
+                      {.follows_link = false, .waits = false});
   std::string stamp(kStampBytes, '\0');
-  const ssize_t count = pread(file.number(), stamp.data(), stamp.size(), 0);
-  stamp.resize(count > 0 ? static_cast<std::size_t>(count) : 0);
+  stamp.resize(file.read_at(0, stamp).value_or(0));
   return stamp;
 }
 

@@ -8,7 +8,7 @@
 #include <string_view>
 #include <vector>
 
-#include "prefix/disk/folder.h"
+#include "base/folder.h"
 #include "prefix/disk/state_bytes.h"
 
 namespace cairn {
@@ -57,7 +57,7 @@ class StateFolder {
 
    private:
     std::filesystem::path path_;
-    Descriptor file_;
+    OpenFile file_;
   };
   static constexpr std::size_t kStampBytes = 32;
   // The last stamp, or nothing if there is none. It is cheap and throws no Error.

@@ -1,7 +1,6 @@
 #include "prefix/disk/state_key.h"
 
 #include <spdlog/spdlog.h>
-#include <sys/stat.h>
 
 #include <algorithm>
 #include <bit>
@@ -13,6 +12,7 @@
 #include <vector>
 
 #include "base/error.h"
+#include "base/file_status.h"
 #include "prefix/disk/sections.h"
 #include "program/numerics.h"
 
@@ -39,14 +39,13 @@ std::string digest_of(const MappedFile& file, std::span<const std::byte> part) {
 
 // What changes whenever the file does. Nothing if that cannot be relied on yet.
 std::optional<std::string> signature_of(const MappedFile& file) {
-  struct stat status = {};
-  if (stat(file.path().c_str(), &status) != 0 ||
-      std::time(nullptr) - status.st_ctim.tv_sec <= kSettlingSeconds) {
+  const std::optional<FileVersion> version = file_version(file.path());
+  if (!version || std::time(nullptr) - version->changed.tv_sec <= kSettlingSeconds) {
     return std::nullopt;
   }
   FieldDigest signature;
-  signature.add(status.st_ino).add(file.bytes().size());
-  for (const timespec& time : {status.st_mtim, status.st_ctim}) {
+  signature.add(version->inode).add(file.bytes().size());
+  for (const std::timespec& time : {version->modified, version->changed}) {
     signature.add(bytes_of(std::span(&time, 1)));
   }
   // The path may have come to name another file since this one was mapped.

@@ -1,12 +1,8 @@
 #include "weights/hub/folder_lock.h"
 
-#include <fcntl.h>
-#include <sys/file.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <cerrno>
 #include <system_error>
+#include <utility>
 
 #include "base/error.h"
 #include "weights/hub/partial_file.h"
@@ -14,27 +10,16 @@
 namespace cairn {
 namespace {
 
-void wait_for_lock(int descriptor, const std::filesystem::path& path, PullObserver& observer) {
-  if (flock(descriptor, LOCK_EX | LOCK_NB) == 0) {
-    return;
-  }
-  if (errno == EWOULDBLOCK) {
+void wait_for_lock(const OpenFile& file, const std::filesystem::path& path,
+                   PullObserver& observer) {
+  const OpenFile::Attempt attempt = file.try_lock();
+  if (attempt == OpenFile::Attempt::kBusy) {
     observer.notice(
         fmt::format("waiting for another process that writes to {}", path.parent_path().string()));
   }
-  while (flock(descriptor, LOCK_EX) != 0) {
-    if (const int error = errno; error != EINTR) {
-      close(descriptor);
-      fail_to_write(path, error);
-    }
+  if (attempt != OpenFile::Attempt::kLocked && !file.lock()) {
+    fail_to_write(path, errno);
   }
-}
-
-bool is_still_at(int descriptor, const std::filesystem::path& path) {
-  struct stat held{};
-  struct stat named{};
-  return fstat(descriptor, &held) == 0 && lstat(path.c_str(), &named) == 0 &&
-         held.st_dev == named.st_dev && held.st_ino == named.st_ino;
 }
 
 }  // namespace
@@ -45,13 +30,13 @@ FolderLock::FolderLock(const std::filesystem::path& folder, PullObserver& observ
   constexpr int kMostTries = 100;
   for (int tries = 0; tries < kMostTries; ++tries) {
     make_folder(folder);
-    descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0666);
-    if (descriptor_ >= 0) {
-      wait_for_lock(descriptor_, path_, observer);
-      if (is_still_at(descriptor_, path_)) {
+    OpenFile file(path_, {.writes = true, .follows_link = false});
+    if (file.is_open()) {
+      wait_for_lock(file, path_, observer);
+      if (file.is_at(path_)) {
+        file_ = std::move(file);
         return;
       }
-      close(descriptor_);
     } else if (errno != ENOENT) {
       fail_to_write(path_, errno);
     }
@@ -60,12 +45,12 @@ FolderLock::FolderLock(const std::filesystem::path& folder, PullObserver& observ
 }
 
 void FolderLock::remove_folder() const {
-  unlink(path_.c_str());
-  rmdir(path_.parent_path().c_str());
-}
-
-FolderLock::~FolderLock() {
-  close(descriptor_);
+  std::error_code stays;
+  std::filesystem::remove(path_, stays);
+  // Not a link to a folder, which would go whatever the folder held.
+  if (!std::filesystem::is_symlink(path_.parent_path(), stays)) {
+    std::filesystem::remove(path_.parent_path(), stays);
+  }
 }
 
 void make_folder(const std::filesystem::path& folder) {

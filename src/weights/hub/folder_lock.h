@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "base/open_file.h"
 #include "weights/hub/pull_observer.h"
 
 namespace cairn {
@@ -12,16 +13,13 @@ class FolderLock {
  public:
   // Waits for the current holder. Throws kIo.
   FolderLock(const std::filesystem::path& folder, PullObserver& observer);
-  FolderLock(const FolderLock&) = delete;
-  FolderLock& operator=(const FolderLock&) = delete;
-  ~FolderLock();
 
   // Ends the lock's protection, and removes the folder if nothing else is in it.
   void remove_folder() const;
 
  private:
   std::filesystem::path path_;
-  int descriptor_ = -1;
+  OpenFile file_;
 };
 
 // With its parents. Throws kIo.

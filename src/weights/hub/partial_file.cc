@@ -1,13 +1,13 @@
 #include "weights/hub/partial_file.h"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <cerrno>
+#include <cstdio>
+#include <optional>
 #include <string>
 #include <system_error>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
 
 namespace cairn {
@@ -41,37 +41,28 @@ PartialFile::PartialFile(ListedFile file, std::filesystem::path destination)
     : file_(std::move(file)),
       destination_(std::move(destination)),
       path_(destination_.string() + ".part"),
-      digest_(start_digest(file_)) {
-  descriptor_ = open(path_.c_str(), O_RDWR | O_CREAT | O_APPEND | O_NOFOLLOW | O_CLOEXEC, 0666);
-  check(descriptor_ >= 0);
-  try {
-    read_existing();
-    std::error_code unknown;
-    const auto space = std::filesystem::space(path_, unknown);
-    // Some network file systems report no capacity at all.
-    if (!unknown && space.capacity > 0 && space.available < file_.size - size_) {
-      fail(ErrorCode::kIo, "the disk is too full: {} needs {} MiB more, but {} has {} MiB; {}",
-           file_.name(), ((file_.size - size_) >> 20) + 1, path_.parent_path().string(),
-           space.available >> 20, kFullDiskRemedy);
-    }
-  } catch (...) {
-    close(descriptor_);
-    throw;
+      digest_(start_digest(file_)),
+      part_(path_, {.writes = true, .appends = true, .follows_link = false}) {
+  check(part_.is_open());
+  read_existing();
+  std::error_code unknown;
+  const auto space = std::filesystem::space(path_, unknown);
+  // Some network file systems report no capacity at all.
+  if (!unknown && space.capacity > 0 && space.available < file_.size - size_) {
+    fail(ErrorCode::kIo, "the disk is too full: {} needs {} MiB more, but {} has {} MiB; {}",
+         file_.name(), (file_.size - size_) / kMiB + 1, path_.parent_path().string(),
+         space.available / kMiB, kFullDiskRemedy);
   }
 }
 
-PartialFile::~PartialFile() {
-  close(descriptor_);
-}
-
 void PartialFile::read_existing() {
-  std::string buffer(std::size_t{1} << 20, '\0');
-  while (const ssize_t count = read(descriptor_, buffer.data(), buffer.size())) {
-    check(count > 0 || errno == EINTR);
-    if (count > 0) {
-      digest_.add(std::string_view(buffer).substr(0, static_cast<std::size_t>(count)));
-      size_ += static_cast<std::size_t>(count);
-    }
+  std::string piece(kMiB, '\0');
+  while (piece.size() == kMiB) {
+    const std::optional<std::size_t> count = part_.read(piece);
+    check(count.has_value());
+    piece.resize(*count);
+    digest_.add(piece);
+    size_ += piece.size();
   }
   if (size_ > file_.size) {
     restart();
@@ -81,15 +72,11 @@ void PartialFile::read_existing() {
 void PartialFile::append(std::string_view bytes) {
   digest_.add(bytes);
   size_ += bytes.size();
-  while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
-    check(count >= 0 || errno == EINTR);
-    bytes.remove_prefix(count > 0 ? static_cast<std::size_t>(count) : 0);
-  }
+  check(part_.write(bytes));
 }
 
 void PartialFile::restart() {
-  check(ftruncate(descriptor_, 0) == 0);
+  check(part_.resize(0));
   digest_ = start_digest(file_);
   size_ = 0;
 }
@@ -99,7 +86,7 @@ bool PartialFile::commit() {
     restart();
     return false;
   }
-  check(fsync(descriptor_) == 0 && rename(path_.c_str(), destination_.c_str()) == 0);
+  check(part_.flush() && std::rename(path_.c_str(), destination_.c_str()) == 0);
   return true;
 }
 

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "base/digest.h"
+#include "base/open_file.h"
 #include "weights/hub/listed_file.h"
 
 namespace cairn {
@@ -15,9 +16,6 @@ class PartialFile {
  public:
   // Also throws when the disk lacks room for the rest of `file`.
   PartialFile(ListedFile file, std::filesystem::path destination);
-  PartialFile(const PartialFile&) = delete;
-  PartialFile& operator=(const PartialFile&) = delete;
-  ~PartialFile();
 
   std::size_t size() const { return size_; }
   void append(std::string_view bytes);
@@ -34,7 +32,7 @@ class PartialFile {
   std::filesystem::path destination_;
   std::filesystem::path path_;
   Digest digest_;
-  int descriptor_ = -1;
+  OpenFile part_;
   std::size_t size_ = 0;
 };
 

@@ -1,12 +1,11 @@
 #include "weights/hub/settings.h"
 
-#include <unistd.h>
-
 #include <algorithm>
 #include <cstdlib>
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/file_status.h"
 #include "base/text_file.h"
 
 namespace cairn {
@@ -72,7 +71,7 @@ std::string certificate_file() {
   }
   for (const char* path : {"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
                            "/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem"}) {
-    if (access(path, R_OK) == 0) {
+    if (may_read(path)) {
       return path;
     }
   }

@@ -9,21 +9,9 @@
 #include <vector>
 
 #include "base/atomic_file.h"
+#include "base/open_file.h"
 
 namespace cairn {
-
-// Owns a file descriptor, or -1.
-class Descriptor {
- public:
-  explicit Descriptor(int number) : number_(number) {}
-  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
-  ~Descriptor();
-
-  int number() const { return number_; }
-
- private:
-  int number_;
-};
 
 struct FileFacts {
   std::size_t bytes = 0;
@@ -49,9 +37,9 @@ class Folder {
   bool is_taken(const std::string& name) const;
 
   // Throws kNotFound too.
-  Descriptor open_to_read(const std::string& name) const;
+  OpenFile open_to_read(const std::string& name) const;
   // Creates it if need be.
-  Descriptor open_to_update(const std::string& name) const;
+  OpenFile open_to_update(const std::string& name) const;
   // The folder must outlive the result.
   AtomicFile replace(const std::string& name) const;
   // Neither minds a missing file.
@@ -62,7 +50,7 @@ class Folder {
   Folder(Descriptor descriptor, std::filesystem::path path)
       : descriptor_(std::move(descriptor)), path_(std::move(path)) {}
 
-  Descriptor open_regular(const std::string& name, int flags) const;
+  OpenFile open_regular(const std::string& name, bool writes) const;
 
   Descriptor descriptor_;
   std::filesystem::path path_;

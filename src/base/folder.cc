@@ -1,4 +1,4 @@
-#include "prefix/disk/folder.h"
+#include "base/folder.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -29,15 +29,9 @@ void fail_to(const char* action, const fs::path& path, int error) {
        path.string(), std::generic_category().message(error));
 }
 
-Descriptor::~Descriptor() {
-  if (number_ >= 0) {
-    close(number_);
-  }
-}
-
 Folder Folder::existing(const fs::path& path) {
   Descriptor folder(open(path.c_str(), kFolderFlags));
-  if (folder.number() < 0) {
+  if (!folder.is_open()) {
     fail_to("open the folder", path, errno);
   }
   return {std::move(folder), path};
@@ -62,7 +56,7 @@ Folder Folder::private_child(const std::string& name) const {
   }
   Descriptor child(openat(descriptor_.number(), name.c_str(), kFolderFlags | O_NOFOLLOW));
   struct stat status = {};
-  if (child.number() < 0 || fstat(child.number(), &status) != 0) {
+  if (!child.is_open() || fstat(child.number(), &status) != 0) {
     fail_to("open, without following a link, the folder", path, errno);
   }
   if (status.st_uid != geteuid()) {
@@ -107,33 +101,32 @@ bool Folder::is_taken(const std::string& name) const {
          !S_ISREG(status.st_mode);
 }
 
-Descriptor Folder::open_regular(const std::string& name, int flags) const {
-  // O_NONBLOCK: a pipe in a file's place must not hang the caller.
-  Descriptor file(openat(descriptor_.number(), name.c_str(),
-                         flags | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0600));
-  struct stat status = {};
-  if (file.number() < 0 || fstat(file.number(), &status) != 0) {
+OpenFile Folder::open_regular(const std::string& name, bool writes) const {
+  // A pipe in a file's place must not hang the caller.
+  OpenFile file(descriptor_, name,
+                {.writes = writes, .is_private = true, .follows_link = false, .waits = false});
+  if (!file.is_open()) {
     if (errno == ENOENT) {
       fail(ErrorCode::kNotFound, "{} is missing", (path_ / name).string());
     }
     fail_to("open", path_ / name, errno);
   }
-  if (!S_ISREG(status.st_mode)) {
+  if (!file.size()) {
     fail(ErrorCode::kIo, "{} is not a regular file", (path_ / name).string());
   }
   return file;
 }
 
-Descriptor Folder::open_to_read(const std::string& name) const {
-  return open_regular(name, O_RDONLY);
+OpenFile Folder::open_to_read(const std::string& name) const {
+  return open_regular(name, /*writes=*/false);
 }
 
-Descriptor Folder::open_to_update(const std::string& name) const {
-  return open_regular(name, O_RDWR | O_CREAT);
+OpenFile Folder::open_to_update(const std::string& name) const {
+  return open_regular(name, /*writes=*/true);
 }
 
 AtomicFile Folder::replace(const std::string& name) const {
-  return {descriptor_.number(), path_ / name};
+  return {descriptor_, path_ / name};
 }
 
 void Folder::remove(const std::string& name) const {

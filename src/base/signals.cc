@@ -1,4 +1,4 @@
-#include "cli/stop_signal.h"
+#include "base/signals.h"
 
 #include <semaphore.h>
 
@@ -18,15 +18,15 @@ void note_arrival(int signal) {
 
 }  // namespace
 
-StopSignal::StopSignal(std::initializer_list<int> signals) {
+StopSignal::StopSignal(std::initializer_list<Signal> signals) {
   sem_init(&arrivals, 0, 0);
   struct sigaction action = {};
   action.sa_handler = note_arrival;
   action.sa_flags = static_cast<int>(SA_RESETHAND | SA_RESTART);
-  for (const int signal : signals) {
+  for (const Signal signal : signals) {
     struct sigaction previous = {};
-    sigaction(signal, &action, &previous);
-    replaced_.emplace_back(signal, previous);
+    sigaction(static_cast<int>(signal), &action, &previous);
+    replaced_.emplace_back(static_cast<int>(signal), previous);
   }
 }
 
@@ -37,21 +37,25 @@ StopSignal::~StopSignal() {
   sem_destroy(&arrivals);
 }
 
-void StopSignal::tolerate(int signal) {
+void StopSignal::tolerate(Signal signal) {
   struct sigaction action = {};
   action.sa_handler = note_arrival;
   action.sa_flags = SA_RESTART;
-  sigaction(signal, &action, nullptr);
+  sigaction(static_cast<int>(signal), &action, nullptr);
 }
 
 bool StopSignal::take() {
   return sem_trywait(&arrivals) == 0;
 }
 
-int StopSignal::wait() {
+Signal StopSignal::wait() {
   while (sem_wait(&arrivals) != 0) {
   }
-  return last_signal;
+  return static_cast<Signal>(last_signal.load());
+}
+
+void survive_file_size_limit() {
+  std::signal(SIGXFSZ, SIG_IGN);
 }
 
 }  // namespace cairn
