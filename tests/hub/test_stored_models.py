@@ -122,6 +122,32 @@ def test_unfinished_and_replaced_downloads_are_leftovers(hub, pull, models):
     assert files_in(pull.cache / "models/acme/tiny/blobs") == [current.resolve()]
 
 
+@pytest.mark.parametrize("rebuilt", [False, True])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("{")])
+def test_whole_models_are_no_leftovers_once_the_manifest_is_lost(
+    hub, pull, models, damage, rebuilt
+):
+    hub.repositories[REPO] = named(*PARTS, "t-Q4_K_M.gguf") | checkpoint(sharded=True)
+    for tag in ("Q8_0", "Q4_K_M", "F16"):
+        pull.path(f"{REPO}:{tag}")
+    before = rows(models)
+    assert [row[1] for row in before] == ["downloaded", "downloaded", "converted", "safetensors"]
+    blobs = files_in(pull.cache / "models/acme/tiny/blobs")
+    damage(pull.cache / "models/acme/tiny/manifest.json")
+    if rebuilt:
+        pull.path(REPO + ":Q4_K_M")
+    assert 'has no "leftover"' in models("rm", REPO + ":leftover").stderr
+    assert rows(models) == before
+    assert files_in(pull.cache / "models/acme/tiny/blobs") == blobs
+
+
+def test_a_first_pull_that_ends_between_two_parts_is_a_leftover(hub, pull, models):
+    hub.repositories[REPO] = named(*PARTS)
+    hub.file_faults = [lambda handler: handler.send_file(), status(404)]
+    pull.error(REPO)
+    assert ("acme/tiny", "leftover", PARTS[0]) in rows(models)
+
+
 def test_only_what_cairn_put_in_the_cache_is_removed(hub, pull, models, tmp_path):
     folder = tmp_path / "mine"
     folder.mkdir()

@@ -187,6 +187,14 @@ std::string model_names(std::span<const ListedFile> files) {
 
 }  // namespace
 
+std::string FileChoice::identity() const {
+  std::string lines;
+  for (const ListedFile& file : files) {
+    lines += fmt::format("{} {}\n", file.checksum, file.name());
+  }
+  return lines;
+}
+
 // As in llama.cpp, a dot or dash follows the tag. Here it also starts a word, or F16 would find
 // BF16.
 bool has_tag(const ListedFile& file, std::string_view tag) {

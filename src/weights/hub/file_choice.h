@@ -25,6 +25,9 @@ struct FileChoice {
   std::vector<ListedFile> files;
   // What to convert a checkpoint to. Empty for a GGUF.
   std::string quantization;
+
+  // The files' checksums and names, in order. Folders in the cache are named after it.
+  std::string identity() const;
 };
 
 // The file's name without ".gguf" and a part's number. Nothing unless a model starts with it.

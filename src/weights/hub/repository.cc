@@ -30,14 +30,6 @@ bool is_whole(const fs::path& path, const ListedFile& file) {
   return fs::file_size(path, absent) == file.size && !absent;
 }
 
-std::string identity_of(const FileChoice& choice) {
-  std::string identity;
-  for (const ListedFile& file : choice.files) {
-    identity += fmt::format("{} {}\n", file.checksum, file.name());
-  }
-  return identity;
-}
-
 // The link is relative, so that the cache can be moved or mounted elsewhere.
 void link(const fs::path& blob, const fs::path& name) {
   make_folder(name.parent_path());
@@ -103,13 +95,13 @@ fs::path Repository::pull(const ModelWish& wish, const std::string& token) const
 }
 
 fs::path Repository::snapshot_of(const FileChoice& choice) const {
-  const fs::path snapshot = folder_ / "snapshots" / fingerprint(identity_of(choice));
+  const fs::path snapshot = folder_ / "snapshots" / fingerprint(choice.identity());
   // The converter names a model after its folder.
   return choice.quantization.empty() ? snapshot : snapshot / fs::path(name_).filename();
 }
 
 Conversion Repository::conversion_of(const FileChoice& choice) const {
-  return {snapshot_of(choice), identity_of(choice), choice.quantization, folder_ / "converted"};
+  return {snapshot_of(choice), choice.identity(), choice.quantization, folder_ / "converted"};
 }
 
 // The model, unless a file must be downloaded for it.

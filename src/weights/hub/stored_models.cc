@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "base/ascii.h"
+#include "base/digest.h"
 #include "base/error.h"
 #include "weights/hub/folder_lock.h"
 #include "weights/hub/manifest.h"
@@ -66,6 +67,27 @@ std::vector<StoredSource> stored_sources() {
   return sources;
 }
 
+// A snapshot is named after all the files that belong in it.
+bool has_all_files(const fs::path& snapshot, const std::vector<ListedFile>& files) {
+  const ModelWish wish = {"", files.front().is_gguf() ? files.front().path : ""};
+  const std::optional<FileChoice> choice = choose_files(files, wish);
+  return choice && snapshot.filename() == fingerprint(choice->identity());
+}
+
+// A manifest that was lost, and perhaps rebuilt by one pull, lacks good models. So one that it
+// does not list is a leftover only if it is unfinished, or if other files have taken its names.
+bool is_current(const fs::path& snapshot, const std::vector<ListedFile>& files,
+                const Manifest& manifest) {
+  const auto is_listed = [&](const ListedFile& file) {
+    return std::ranges::count(manifest.files, file.checksum, &ListedFile::checksum) > 0;
+  };
+  const auto name_is_listed = [&](const ListedFile& file) {
+    return std::ranges::count(manifest.files, file.path, &ListedFile::name) > 0;
+  };
+  return std::ranges::all_of(files, is_listed) ||
+         (std::ranges::none_of(files, name_is_listed) && has_all_files(snapshot, files));
+}
+
 StoredModel read_snapshot(const StoredSource& source, const fs::path& snapshot,
                           const Manifest& manifest) {
   StoredModel model = {source.name, StoredKind::kSafetensors, {}, 0, snapshot, {}};
@@ -75,7 +97,8 @@ StoredModel read_snapshot(const StoredSource& source, const fs::path& snapshot,
       links.insert(entry.path());
     }
   }
-  bool is_current = !links.empty();
+  std::vector<ListedFile> files;
+  bool links_hold = !links.empty();
   for (const fs::path& link : links) {
     // Only the name counts, so a link that was edited leads nowhere else.
     const std::string checksum = fs::read_symlink(link).filename().string();
@@ -85,14 +108,16 @@ StoredModel read_snapshot(const StoredSource& source, const fs::path& snapshot,
       model.blobs.push_back(blob);
       model.bytes += size_if_present(blob);
     }
-    is_current = is_current && is_there &&
-                 std::ranges::count(manifest.files, checksum, &ListedFile::checksum) > 0;
+    links_hold = links_hold && is_there;
+    files.push_back({link.filename().string(), 0, checksum});
     if (model.gguf.empty() && names_gguf(link)) {
       model.gguf = link;
       model.kind = StoredKind::kDownloaded;
     }
   }
-  model.kind = is_current ? model.kind : StoredKind::kLeftover;
+  if (!links_hold || !is_current(snapshot, files, manifest)) {
+    model.kind = StoredKind::kLeftover;
+  }
   return model;
 }
 
