@@ -9,6 +9,7 @@
 #include "base/ascii.h"
 #include "base/error.h"
 #include "base/ip_address.h"
+#include "weights/hub/curl_calls.h"
 #include "weights/hub/settings.h"
 
 namespace cairn {
@@ -16,26 +17,12 @@ namespace {
 
 constexpr long kConnectSeconds = 15;
 
-std::string url_part(CURLU* url, CURLUPart which, unsigned flags = 0) {
-  char* text = nullptr;
-  curl_url_get(url, which, &text, flags);
-  const std::unique_ptr<char, void (*)(void*)> owner(text, curl_free);
-  return text != nullptr ? text : "";
-}
-
 // libcurl has already normalised numeric addresses.
 bool is_this_machine(const std::string& host) {
   if (IpAddress::parse(host)) {
     return host.starts_with("127.") || host == "0.0.0.0";
   }
   return host == "[::1]" || host == "[::]" || host == "localhost" || host.ends_with(".localhost");
-}
-
-template <class Setting>
-void set(CURL* handle, CURLoption option, Setting setting) {
-  if (const CURLcode result = curl_easy_setopt(handle, option, setting); result != CURLE_OK) {
-    fail(ErrorCode::kNetwork, "libcurl refuses a setting: {}", curl_easy_strerror(result));
-  }
 }
 
 std::size_t collect(char* data, std::size_t /*one*/, std::size_t size, void* body) {
@@ -62,8 +49,7 @@ ReplayClient::ReplayClient(const std::string& url, const std::string& api_key) {
     fail(ErrorCode::kInvalidArgument, "--api-key holds a control character; copy it again");
   }
   const std::string host = lower_case(url_part(parsed.get(), CURLUPART_HOST));
-  origin_ = fmt::format("{}://{}:{}", scheme, host,
-                        url_part(parsed.get(), CURLUPART_PORT, CURLU_DEFAULT_PORT));
+  origin_ = fmt::format("{}://{}:{}", scheme, host, url_part(parsed.get(), CURLUPART_PORT));
   base_ = url_part(parsed.get(), CURLUPART_URL);
   base_.erase(base_.find_last_not_of('/') + 1);
   if (base_.ends_with("/v1") && url_part(parsed.get(), CURLUPART_PATH) != "/") {
@@ -78,29 +64,29 @@ ReplayClient::ReplayClient(const std::string& url, const std::string& api_key) {
     throw std::bad_alloc();
   }
   CURL* handle = handle_.get();
-  set(handle, CURLOPT_HTTPHEADER, headers);
-  set(handle, CURLOPT_USERAGENT, "cairn/" CAIRN_VERSION);
-  set(handle, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
-  set(handle, CURLOPT_WRITEFUNCTION, &collect);
+  set_curl_option(handle, CURLOPT_HTTPHEADER, headers);
+  set_curl_option(handle, CURLOPT_USERAGENT, "cairn/" CAIRN_VERSION);
+  set_curl_option(handle, CURLOPT_CONNECTTIMEOUT, kConnectSeconds);
+  set_curl_option(handle, CURLOPT_WRITEFUNCTION, &collect);
   if (is_this_machine(host)) {
-    set(handle, CURLOPT_PROXY, "");
+    set_curl_option(handle, CURLOPT_PROXY, "");
   }
   if (const std::string certificates = certificate_file(); !certificates.empty()) {
-    set(handle, CURLOPT_CAINFO, certificates.c_str());
+    set_curl_option(handle, CURLOPT_CAINFO, certificates.c_str());
   }
   if (!api_key.empty()) {
-    set(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
-    set(handle, CURLOPT_XOAUTH2_BEARER, api_key.c_str());
+    set_curl_option(handle, CURLOPT_HTTPAUTH, CURLAUTH_BEARER);
+    set_curl_option(handle, CURLOPT_XOAUTH2_BEARER, api_key.c_str());
   }
 }
 
 ServerReply ReplayClient::post(std::string_view route, const std::string& body) {
   ServerReply reply;
   CURL* handle = handle_.get();
-  set(handle, CURLOPT_URL, fmt::format("{}{}", base_, route).c_str());
-  set(handle, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
-  set(handle, CURLOPT_POSTFIELDS, body.data());
-  set(handle, CURLOPT_WRITEDATA, &reply.body);
+  set_curl_option(handle, CURLOPT_URL, fmt::format("{}{}", base_, route).c_str());
+  set_curl_option(handle, CURLOPT_POSTFIELDSIZE_LARGE, static_cast<curl_off_t>(body.size()));
+  set_curl_option(handle, CURLOPT_POSTFIELDS, body.data());
+  set_curl_option(handle, CURLOPT_WRITEDATA, &reply.body);
   const auto start = std::chrono::steady_clock::now();
   if (const CURLcode result = curl_easy_perform(handle); result != CURLE_OK) {
     fail(ErrorCode::kNetwork, "no answer from {} ({}); start the server, or check --url", origin_,

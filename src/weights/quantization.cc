@@ -133,7 +133,7 @@ std::int64_t group_of(const Metadata& metadata) {
   return first(heads) / first(heads + "_kv");
 }
 
-// The matrices with `role`, by layer. RaisedLayers that have none do not count.
+// The matrices with `role`, by layer. Layers that have none do not count.
 std::vector<std::vector<TensorPlan*>> layers_with(Role role, std::span<TensorPlan> tensors) {
   std::vector<std::vector<TensorPlan*>> layers;
   std::string block;

@@ -12,6 +12,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "weights/hub/curl_calls.h"
 #include "weights/hub/listed_file.h"
 
 namespace cairn {
@@ -23,13 +24,6 @@ constexpr long kBufferBytes = 1 << 18;
 
 template <class Object>
 using Owned = std::unique_ptr<Object, void (*)(Object*)>;
-
-std::string url_part(CURLU* url, CURLUPart which) {
-  char* text = nullptr;
-  curl_url_get(url, which, &text, which == CURLUPART_PORT ? CURLU_DEFAULT_PORT : 0);
-  const Owned<void> owner(text, curl_free);
-  return text != nullptr ? text : "";
-}
 
 // `reference` may be relative to `base`, or empty.
 Owned<CURLU> parse_url(const std::string& base, const std::string& reference = "") {
@@ -147,10 +141,7 @@ class Transfer {
  private:
   template <class Setting>
   void set(CURLoption option, Setting setting) {
-    if (const CURLcode result = curl_easy_setopt(handle_.get(), option, setting);
-        result != CURLE_OK) {
-      fail(ErrorCode::kNetwork, "libcurl refuses a setting: {}", curl_easy_strerror(result));
-    }
+    set_curl_option(handle_.get(), option, setting);
   }
 
   long status() const {
