@@ -39,7 +39,7 @@ AtomicFile::AtomicFile(std::filesystem::path path)
   std::error_code error;
   std::filesystem::create_directories(folder_of(path_), error);
   if (error) {
-    fail_with(error.value());
+    fail_to_save(path_, error.value());
   }
   create(0666);
 }
@@ -59,7 +59,7 @@ void AtomicFile::create(unsigned permissions) {
   constexpr int kFlags = O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC;
   file_ = OpenFile(Descriptor(openat(folder_, staging_path_.c_str(), kFlags, permissions)));
   if (!file_.is_open()) {
-    fail_with(errno);
+    fail_to_save(path_, errno);
   }
   staged_ = true;
 }
@@ -77,13 +77,13 @@ AtomicFile::~AtomicFile() {
 
 void AtomicFile::write(std::span<const std::byte> bytes) {
   if (!file_.write({reinterpret_cast<const char*>(bytes.data()), bytes.size()})) {
-    fail_with(errno);
+    fail_to_save(path_, errno);
   }
 }
 
 void AtomicFile::commit() {
   if (!file_.flush()) {
-    fail_with(errno);
+    fail_to_save(path_, errno);
   }
   commit_unflushed();
 }
@@ -93,19 +93,19 @@ void AtomicFile::commit_unflushed() {
     // A link cannot replace a file, so the last step is always a rename.
     const std::string self = fmt::format("{}/{}", kOwnDescriptors, file_.number());
     if (linkat(AT_FDCWD, self.c_str(), folder_, staging_path_.c_str(), AT_SYMLINK_FOLLOW) != 0) {
-      fail_with(errno);
+      fail_to_save(path_, errno);
     }
     staged_ = true;
   }
   if (renameat(folder_, staging_path_.c_str(), folder_, target_.c_str()) != 0) {
-    fail_with(errno);
+    fail_to_save(path_, errno);
   }
   staged_ = false;
 }
 
-void AtomicFile::fail_with(int error) const {
+void fail_to_save(const std::filesystem::path& path, int error) {
   const bool out_of_room = error == ENOSPC || error == EDQUOT || error == EFBIG;
-  fail(ErrorCode::kIo, "cannot write {}: {}; {}", path_.string(),
+  fail(ErrorCode::kIo, "cannot write {}: {}; {}", path.string(),
        std::generic_category().message(error),
        out_of_room ? "free some disk space or choose another disk, then try again"
                    : "check the path and its permissions");

@@ -33,7 +33,6 @@ class AtomicFile {
 
  private:
   void create(unsigned permissions);
-  [[noreturn]] void fail_with(int error) const;
 
   std::filesystem::path path_;
   int folder_;
@@ -42,5 +41,8 @@ class AtomicFile {
   OpenFile file_;
   bool staged_ = false;  // Whether the file is linked at staging_path_.
 };
+
+// Throws kIo for the errno value `error`, with the remedy for a file whose place the user chose.
+[[noreturn]] void fail_to_save(const std::filesystem::path& path, int error);
 
 }  // namespace cairn

@@ -11,7 +11,6 @@
 #include "base/atomic_file.h"
 #include "base/error.h"
 #include "base/file_status.h"
-#include "weights/hub/partial_file.h"
 
 namespace cairn {
 namespace {
@@ -39,7 +38,7 @@ bool is_cut_result(std::string_view line) {
 OpenFile open_output(const std::string& path, ExistingOutput existing) {
   OpenFile file(path, {.writes = true, .must_be_new = existing == ExistingOutput::kRefuse});
   if (!file.is_open()) {
-    fail_to_write(path, errno);
+    fail_to_save(path, errno);
   }
   return file;
 }
@@ -51,7 +50,7 @@ void check_output_path(const std::string& path, ExistingOutput existing) {
   const fs::file_status status = fs::status(path, unknown);
   if (!fs::exists(status)) {
     if (!may_write(fs::absolute(path).parent_path())) {
-      fail_to_write(path, errno);
+      fail_to_save(path, errno);
     }
   } else if (!fs::is_regular_file(status)) {
     fail(ErrorCode::kInvalidArgument, "{} is not a plain file; give --output a file's name", path);
@@ -73,7 +72,7 @@ ResultFile::ResultFile(std::string path, ExistingOutput existing, RunIdentity ru
     read_existing();
   }
   if (!file_.resize(end_)) {
-    fail_to_write(path_, errno);
+    fail_to_save(path_, errno);
   }
 }
 
@@ -142,7 +141,7 @@ void ResultFile::finish() {
   ensure(size_ == lines_.size(), "every row has its result");
   if (std::ranges::is_sorted(lines_, {}, &Spool::Place::offset)) {
     if (!file_.flush()) {
-      fail_to_write(path_, errno);
+      fail_to_save(path_, errno);
     }
     return;
   }
