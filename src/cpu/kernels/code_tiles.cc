@@ -160,8 +160,10 @@ void round_factors(const Part& part, const float* factors, RoundedFactors<Precis
   constexpr float kLargest = std::numeric_limits<typename Precision::Factor>::max();
   const std::size_t end = part.end_row;
   // Two of each, since one chain would wait on itself.
-  F32 largest[2] = {};
-  F32 constant[2] = {};
+  F32 largest[2];
+  F32 constant[2];
+  set_zero(largest);
+  set_zero(constant);
   for (std::size_t row = part.first_row; row < end; row += 2 * kLanes) {
     CAIRN_UNROLL
     for (std::size_t half = 0; half < 2; ++half) {

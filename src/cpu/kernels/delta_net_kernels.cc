@@ -57,7 +57,8 @@ void advance_band(const Recurrence& work, std::size_t first_column) {
   const float* before = work.state_before + first_column * size;
   float* after = work.state_after + first_column * size;
 
-  F32 recalled[kBandVectors] = {};
+  F32 recalled[kBandVectors];
+  set_zero(recalled);
   for (std::size_t channel = 0; channel < size; ++channel) {
     const F32 key = hn::Set(kF32, work.keys[channel]);
     CAIRN_UNROLL
@@ -73,7 +74,8 @@ void advance_band(const Recurrence& work, std::size_t first_column) {
     const float* next_keys = row + 1 < work.rows ? keys + size : keys;
     const F32 decay = hn::Set(kF32, work.decays[row]);
     F32 changes[kBandVectors];
-    F32 outputs[kBandVectors] = {};
+    F32 outputs[kBandVectors];
+    set_zero(outputs);
     CAIRN_UNROLL
     for (std::size_t vector = 0; vector < kBandVectors; ++vector) {
       const F32 value =

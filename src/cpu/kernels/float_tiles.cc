@@ -49,7 +49,8 @@ void multiply_together(const Tile& tile, const TileProduct* products, std::ptrdi
        column < (keys ? end : tile.head_size); column += kVectors * kLanes) {
     const auto* stored =
         reinterpret_cast<const typename Type::Stored*>(tile.data) + tile.float_index(0, column);
-    F32 sums[kProducts][kVectors] = {};
+    F32 sums[kProducts][kVectors];
+    set_zero(sums);
     for (std::size_t row = first_row; row < end_row; ++row) {
       CAIRN_UNROLL
       for (std::size_t line = 0; line < kRowBytes; line += kCacheLineBytes) {

@@ -240,7 +240,8 @@ class Encoder {
     };
     const std::size_t low_bits = matrix_.low_bits();
     for (std::size_t first = 0; first < rows_; first += CodeMatrix::kStripRows) {
-      I32 quads[CodeMatrix::kStripRows / 4] = {};
+      I32 quads[CodeMatrix::kStripRows / 4];
+      set_zero(quads);
       for (std::size_t quad = 0; quad < std::size(quads); ++quad) {
         CAIRN_UNROLL
         for (int byte = 0; byte < 4; ++byte) {

@@ -60,9 +60,14 @@ HWY_INLINE U8 table_of() {
 
 // total + the dot product of each lane's two 16-bit halves.
 HWY_INLINE I32 add_pair_products(I32 total, I16 left, I16 right) {
+#if HWY_ARCH_X86
+  // One instruction with VNNI. On NEON this would add the lanes of `total` to each other.
   I32 odd = hn::Zero(kI32);
   const I32 even = hn::ReorderWidenMulAccumulate(kI32, left, right, total, odd);
   return hn::RearrangeToOddPlusEven(even, odd);
+#else
+  return total + hn::WidenMulPairwiseAdd(kI32, left, right);
+#endif
 }
 
 // QuadDot takes dot products of codes from 0 to kLargest with activations from -127 to 127. A

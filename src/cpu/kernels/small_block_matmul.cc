@@ -27,7 +27,8 @@ struct SmallBlocks {
   template <std::size_t kPanels, std::size_t kTokens>
   static HWY_INLINE void add_block(const auto& quad, const auto& scales, const InputChunk* tokens,
                                    std::size_t block, float* output) {
-    I32 totals[kPanels][kTokens] = {};
+    I32 totals[kPanels][kTokens];
+    set_zero(totals);
     add_strip<Dot, Dot::kRun>([&](std::size_t panel, std::size_t index)
                                   CAIRN_INLINE_LAMBDA { return quad(panel, 0, index); },
                               [](I32 total, auto partial, std::size_t, std::size_t)

@@ -31,7 +31,8 @@ struct SuperBlocks {
   template <std::size_t kPanels, std::size_t kTokens>
   static HWY_INLINE void add_block(const auto& quad, const auto& scales, const InputChunk* tokens,
                                    std::size_t /*block*/, float* output) {
-    I32 totals[kPanels][kTokens] = {};
+    I32 totals[kPanels][kTokens];
+    set_zero(totals);
     for (std::size_t strip = 0; strip < kColumns / kStripColumns; ++strip) {
       add_strip<Dot, kRun>(
           [&](std::size_t panel, std::size_t index)

@@ -10,6 +10,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <type_traits>
 
 // Loops over registers must be unrolled, or their arrays end up in memory.
 #define CAIRN_UNROLL _Pragma("GCC unroll 16")
@@ -40,6 +41,19 @@ using U8 = hn::Vec<hn::ScalableTag<std::uint8_t>>;
 inline constexpr std::size_t kLanes = hn::MaxLanes(kF32);
 inline constexpr std::size_t kVectorBytes = kLanes * sizeof(float);
 inline constexpr std::size_t kCacheLineBytes = 64;
+
+// For an array of vectors, of any rank. On NEON, `= {}` would leave them uninitialised.
+template <class Element, std::size_t kCount>
+HWY_INLINE void set_zero(Element (&vectors)[kCount]) {
+  CAIRN_UNROLL
+  for (std::size_t index = 0; index < kCount; ++index) {
+    if constexpr (std::is_array_v<Element>) {
+      set_zero(vectors[index]);
+    } else {
+      vectors[index] = hn::Zero(hn::DFromV<Element>());
+    }
+  }
+}
 
 // A whole vector, or the first `count` lanes of the one that ends a row.
 struct Whole {
