@@ -140,16 +140,14 @@ PageQuery* AttentionRunner::list_queries(const Block& block, const SpanRows& spa
                                          PageQuery* visits) const {
   const op::Attention& op = *block.op;
   const std::size_t heads = block.heads();
-  const std::size_t start = page * kPageTokens;
-  const auto in_page = [&](std::size_t position) {
-    return std::clamp(position, start, start + kPageTokens) - start;
-  };
   const auto [first_row, end_row] = block.rows_in(span);
   for (std::size_t row = first_row; row < end_row; ++row) {
     const auto [first_key, end_key] = block.keys_of(span, row);
     const std::size_t first_exact = block.group->first_exact(page, span.position(op, row));
-    const std::size_t begin = std::max(in_page(first_key), kind.is_exact() ? first_exact : 0);
-    const std::size_t end = std::min(in_page(end_key), kind.is_exact() ? kPageTokens : first_exact);
+    const std::size_t begin =
+        std::max(page_tokens_before(first_key, page), kind.is_exact() ? first_exact : 0);
+    const std::size_t end =
+        std::min(page_tokens_before(end_key, page), kind.is_exact() ? kPageTokens : first_exact);
     const float* queries = workspace_->row(op.query, row);
     for (std::size_t index = 0; index < heads && begin < end; ++index) {
       *visits++ = {queries + (block.kv_head * heads + index) * op.query_stride(), begin, end,

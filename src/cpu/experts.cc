@@ -15,13 +15,8 @@ std::size_t wave_visits(const op::Experts& op, std::size_t rows) {
 }
 
 std::size_t operand_bytes(InputFormat format, std::size_t width, std::size_t rows) {
-  return format == InputFormat::kFloat
-             ? rows * width * sizeof(float)
-             : (divide_up(width, kChunkColumns) * rows + kSpareTokens) * sizeof(InputChunk);
-}
-
-std::size_t part_of(InputFormat format) {
-  return static_cast<std::size_t>(format);
+  return format == InputFormat::kFloat ? rows * width * sizeof(float)
+                                       : input_chunk_bytes(width, rows);
 }
 
 }  // namespace
@@ -54,13 +49,13 @@ ExpertRunner::Sizes ExpertRunner::sizes(const Program& program, std::size_t rows
     for (const InputFormat format :
          {InputFormat::kFloat, InputFormat::kSmallBlocks, InputFormat::kSuperBlocks}) {
       if (format != InputFormat::kFloat) {
-        need(kRounded + part_of(format), operand_bytes(format, width, rows));
+        need(kRounded + format_index(format), operand_bytes(format, width, rows));
       }
-      need(kInputs + part_of(format), operand_bytes(format, width, visits));
-      need(kHidden + part_of(format), operand_bytes(format, op->hidden_width(), visits));
+      need(kInputs + format_index(format), operand_bytes(format, width, visits));
+      need(kHidden + format_index(format), operand_bytes(format, op->hidden_width(), visits));
     }
     sizes.matmul = kMatmulScratchBytes;
-    sizes.products = (rows + kSpareTokens) * kTileRows * sizeof(float);
+    sizes.products = tile_output_bytes(rows);
   }
   return sizes;
 }
@@ -93,13 +88,14 @@ void ExpertRunner::reserve(std::size_t rows) {
 }
 
 float* ExpertRunner::floats(Part part, std::size_t width, const Group& group) const {
-  const Buffer& buffer = parts_[part + part_of(InputFormat::kFloat)];
+  const Buffer& buffer = parts_[part + format_index(InputFormat::kFloat)];
   return buffer.as<float>() + group.first * width;
 }
 
 InputChunk* ExpertRunner::chunks(Part part, InputFormat format, std::size_t width,
                                  std::size_t first) const {
-  return parts_[part + part_of(format)].as<InputChunk>() + first * divide_up(width, kChunkColumns);
+  return parts_[part + format_index(format)].as<InputChunk>() +
+         first * divide_up(width, kChunkColumns);
 }
 
 // Leaves each row's visits in kChosen, the highest score first.

@@ -45,9 +45,9 @@ class ExpertRunner {
     kChosen,
     kGrouped,
     kRounded,
-    kInputs = kRounded + 3,
-    kHidden = kInputs + 3,
-    kParts = kHidden + 3
+    kInputs = kRounded + kInputFormats,
+    kHidden = kInputs + kInputFormats,
+    kParts = kHidden + kInputFormats
   };
   struct Sizes {
     std::array<std::size_t, kParts> parts = {};

@@ -36,18 +36,6 @@ std::size_t widest_input(const Program& program) {
 
 constexpr std::array kRoundedFormats = {InputFormat::kSmallBlocks, InputFormat::kSuperBlocks};
 
-std::size_t input_bytes(std::size_t columns, std::size_t rows) {
-  return (divide_up(columns, kChunkColumns) * rows + kSpareTokens) * sizeof(InputChunk);
-}
-
-std::size_t output_bytes(std::size_t rows) {
-  return (rows + kSpareTokens) * kTileRows * sizeof(float);
-}
-
-std::size_t index_of(InputFormat format) {
-  return static_cast<std::size_t>(format);
-}
-
 }  // namespace
 
 LinearRunner::LinearRunner(const Program& program, const PackedWeights& weights,
@@ -69,27 +57,28 @@ std::vector<const Tensor*> LinearRunner::all_matrices(const Program& program) {
 std::size_t LinearRunner::scratch_bytes(const Program& program, std::size_t threads,
                                         std::size_t rows) {
   return ThreadScratch::bytes_for(threads, kMatmulScratchBytes) +
-         kRoundedFormats.size() * mapped_bytes(input_bytes(widest_input(program), rows)) +
+         kRoundedFormats.size() * mapped_bytes(input_chunk_bytes(widest_input(program), rows)) +
          std::tuple_size_v<decltype(outputs_)> *
-             ThreadScratch::bytes_for(threads, output_bytes(rows));
+             ThreadScratch::bytes_for(threads, tile_output_bytes(rows));
 }
 
 void LinearRunner::reserve(std::size_t rows) {
   for (const InputFormat format : kRoundedFormats) {
-    inputs_[index_of(format)].reserve(input_bytes(widest_input_, rows));
+    inputs_[format_index(format)].reserve(input_chunk_bytes(widest_input_, rows));
   }
   for (ThreadScratch& output : outputs_) {
-    output.reserve(workspace_->threads.size(), output_bytes(rows));
+    output.reserve(workspace_->threads.size(), tile_output_bytes(rows));
   }
 }
 
-void LinearRunner::quantize(Value input, const Matrix& matrix, std::array<bool, 3>& done) {
+void LinearRunner::quantize(Value input, const Matrix& matrix,
+                            std::array<bool, kInputFormats>& done) {
   const InputFormat format = matrix.kernel->input;
-  if (format == InputFormat::kFloat || std::exchange(done[index_of(format)], true)) {
+  if (format == InputFormat::kFloat || std::exchange(done[format_index(format)], true)) {
     return;
   }
   Workspace& space = *workspace_;
-  auto* chunks = inputs_[index_of(format)].as<InputChunk>();
+  auto* chunks = inputs_[format_index(format)].as<InputChunk>();
   space.for_each_row([&](std::size_t row, std::size_t) {
     space.kernels.rows.quantize(space.row(input, row), space.width(input), format, chunks + row,
                                 space.rows);
@@ -106,7 +95,7 @@ float* LinearRunner::multiply(Value input, const Matrix& matrix, std::size_t til
       .columns = matrix.tensor->columns(),
       .tokens = workspace_->rows,
       .floats = workspace_->row(input, 0),
-      .chunks = inputs_[index_of(matrix.kernel->input)].as<InputChunk>(),
+      .chunks = inputs_[format_index(matrix.kernel->input)].as<InputChunk>(),
       .output = products,
       .scratch = scratch_.of<std::byte>(thread),
   });
@@ -115,7 +104,7 @@ float* LinearRunner::multiply(Value input, const Matrix& matrix, std::size_t til
 
 void LinearRunner::run(const op::Linear& op, std::span<const Token> wanted) {
   Workspace& space = *workspace_;
-  std::array<bool, 3> quantized = {};
+  std::array<bool, kInputFormats> quantized = {};
   std::size_t tiles = 0;
   for (const op::Linear::Projection& projection : op.projections) {
     quantize(op.input, weights_[projection.weight], quantized);
@@ -154,7 +143,7 @@ void LinearRunner::run(const op::GatedLinear& op) {
   Workspace& space = *workspace_;
   const Matrix& gate = weights_[op.gate];
   const Matrix& up = weights_[op.up];
-  std::array<bool, 3> quantized = {};
+  std::array<bool, kInputFormats> quantized = {};
   quantize(op.input, gate, quantized);
   quantize(op.input, up, quantized);
   const RowKernels::Gate gate_by = space.kernels.rows.gate_by(op.activation);

@@ -30,7 +30,7 @@ class LinearRunner {
 
  private:
   // Rounds `input` to each format that `matrix` needs and that `done` does not yet list.
-  void quantize(Value input, const Matrix& matrix, std::array<bool, 3>& done);
+  void quantize(Value input, const Matrix& matrix, std::array<bool, kInputFormats>& done);
   // Leaves the tile's products in one of the thread's two outputs, and returns that.
   float* multiply(Value input, const Matrix& matrix, std::size_t tile, std::size_t thread,
                   std::size_t output);
@@ -38,7 +38,7 @@ class LinearRunner {
   Workspace* workspace_;
   const PackedWeights& weights_;
   std::size_t widest_input_;
-  std::array<Buffer, 3> inputs_;  // By InputFormat.
+  std::array<Buffer, kInputFormats> inputs_;  // By InputFormat.
   ThreadScratch scratch_;
   std::array<ThreadScratch, 2> outputs_;
 };

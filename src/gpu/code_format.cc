@@ -232,13 +232,14 @@ void pack_row(const Tile& tile, std::size_t token, ggml_type type, std::byte* ro
   std::vector<float> values(tile.head_size);
   if (tile.is_float()) {
     for (std::size_t channel = 0; channel < values.size(); ++channel) {
-      values[channel] = std::clamp(tile.decode(token, channel), -65504.0F, 65504.0F);
+      values[channel] = std::clamp(tile.decode(token, channel), -kLargestF16, kLargestF16);
     }
   } else {
+    const std::size_t channels = tile.part_channels();
     for (std::size_t part = 0; part < tile.parts(); ++part) {
       const CodeMatrix matrix = tile.part(part);
-      for (std::size_t at = 0; at < kBlock; ++at) {
-        values[part * kBlock + at] = keys ? matrix.value(at, token) : matrix.value(token, at);
+      for (std::size_t at = 0; at < channels; ++at) {
+        values[part * channels + at] = keys ? matrix.value(at, token) : matrix.value(token, at);
       }
     }
   }

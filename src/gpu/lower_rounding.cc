@@ -6,8 +6,6 @@
 namespace cairn::gpu {
 namespace {
 
-constexpr std::size_t kRoundingBlock = CodeMatrix::kStripRows;
-
 // x / y, and 0 where y is 0.
 Node divide(ggml_context* context, Node x, Node y) {
   Node square = ggml_scale_bias(context, ggml_sqr(context, y), 1, 1e-30F);
@@ -21,7 +19,7 @@ Node nearest_level(ggml_context* context, Node position, float lowest, float hig
 
 Node round_blocks(ggml_context* context, Node blocks, const CacheTypeInfo& info) {
   const auto largest_of = [&](Node node) {
-    return ggml_pool_2d(context, node, GGML_OP_POOL_MAX, kRoundingBlock, 1, kRoundingBlock, 1, 0,
+    return ggml_pool_2d(context, node, GGML_OP_POOL_MAX, kBlockChannels, 1, kBlockChannels, 1, 0,
                         0);
   };
   const auto half = static_cast<float>(1U << (info.bits - 1));
@@ -57,9 +55,9 @@ Node round_like_record(const Graph& graph, Node rows, CacheType type) {
   if (const ggml_type twin = ggml_twin(type); twin != GGML_TYPE_COUNT) {
     return ggml_cast(context, ggml_cast(context, rows, twin), GGML_TYPE_F32);
   }
-  const std::size_t count = static_cast<std::size_t>(ggml_nelements(rows)) / kRoundingBlock;
+  const std::size_t count = static_cast<std::size_t>(ggml_nelements(rows)) / kBlockChannels;
   Node rounded =
-      round_blocks(context, graph.reshape(rows, {kRoundingBlock, count}), describe(type));
+      round_blocks(context, graph.reshape(rows, {kBlockChannels, count}), describe(type));
   return graph.reshape(rounded, {extent(rows, 0), extent(rows, 1)});
 }
 

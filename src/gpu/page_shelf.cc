@@ -21,12 +21,6 @@ std::size_t end_of_keys(const op::Attention& op, const Row& row) {
   return row.span->first_position + (op.reach == kSpan ? row.span->rows : 0);
 }
 
-// How many tokens of a page lie before `position`.
-std::size_t tokens_before(std::size_t position, std::size_t page) {
-  const std::size_t start = page * kPageTokens;
-  return std::clamp(position, start, start + kPageTokens) - start;
-}
-
 // Every device's flash attention reads these two types, and rounds new rows to them as we do.
 ggml_type flash_type(const CacheLayout& layout, const PageGroup& group) {
   const CacheType type = layout.record_types(group.layers.front()).keys;
@@ -143,7 +137,7 @@ std::vector<PageShelf::Need> PageShelf::list_needs(const Slice& slice) const {
   std::vector<Need> needs;
   for (std::size_t page = group_->first_visible(earliest) / kPageTokens; page * kPageTokens < end;
        ++page) {
-    const std::size_t tokens = tokens_before(is_written_ ? slice.first_position : end, page);
+    const std::size_t tokens = page_tokens_before(is_written_ ? slice.first_position : end, page);
     const bool is_open = is_written_ && tokens < kPageTokens;
     const PageRef& record = slice.span->page_ref(group_->records(), page);
     if (record && (is_open ? !group_->seals_pages : group_->first_exact(page, latest) > 0)) {
@@ -212,7 +206,7 @@ void PageShelf::copy_from_origin(const Need& need, const Step::Span& span) {
   }
   device_->copy_slot(tensors, *origin, need.slot);
   rows_[need.slot].tokens =
-      std::min(rows_[*origin].tokens, tokens_before(span.first_position, need.index));
+      std::min(rows_[*origin].tokens, page_tokens_before(span.first_position, need.index));
 }
 
 void PageShelf::upload_rows(const Need& need, std::size_t first, ThreadPool& threads) {
@@ -280,7 +274,7 @@ void PageShelf::note_written(const Part& part) {
   for (std::size_t slice = 0; slice < needs_.size(); ++slice) {
     for (const Need& need : needs_[slice]) {
       if (need.is_written) {
-        rows_[need.slot].tokens = tokens_before(part.slices[slice].end_position(), need.index);
+        rows_[need.slot].tokens = page_tokens_before(part.slices[slice].end_position(), need.index);
       }
     }
   }
@@ -307,8 +301,8 @@ void PageShelf::list_masks(const Part& part, bool kept, const op::Attention& op,
     const std::size_t first_key = std::max(op.first_key, group_->first_visible(position));
     const std::size_t end_key = end_of_keys(op, row);
     for (const Need& need : needs_[row.slice]) {
-      const std::size_t begin = tokens_before(first_key, need.index);
-      const std::size_t end = tokens_before(end_key, need.index);
+      const std::size_t begin = page_tokens_before(first_key, need.index);
+      const std::size_t end = page_tokens_before(end_key, need.index);
       // Only a span that cannot be cut outruns its tail. It reads the unsealed page exact.
       const bool is_unsealed = need.is_written && group_->seals_pages;
       const std::size_t border = is_unsealed ? 0 : group_->first_exact(need.index, position);

@@ -8,10 +8,8 @@
 namespace cairn {
 namespace {
 
-constexpr std::size_t kBlockValues = 32;
-
 struct Block {
-  std::array<std::uint8_t, kBlockValues> codes;
+  std::array<std::uint8_t, kBlockChannels> codes;
   float scale = 0;
   float minimum = 0;
 };
@@ -25,7 +23,7 @@ struct Extremes {
 
 Extremes extremes_of(const float* values) {
   Extremes extremes = {values[0], values[0]};
-  for (std::size_t index = 1; index < kBlockValues; ++index) {
+  for (std::size_t index = 1; index < kBlockChannels; ++index) {
     extremes = {std::min(extremes.lowest, values[index]),
                 std::max(extremes.highest, values[index])};
   }
@@ -41,8 +39,8 @@ void round_codes(const float* values, float shift, std::size_t bits, Block& bloc
   const float factor = inverse(block.scale);
   const float minimum = block.minimum;
   const auto largest = static_cast<float>((1U << bits) - 1);
-  std::array<int, kBlockValues> codes;
-  for (std::size_t index = 0; index < kBlockValues; ++index) {
+  std::array<int, kBlockChannels> codes;
+  for (std::size_t index = 0; index < kBlockChannels; ++index) {
     const float position = (values[index] - minimum) * factor + shift;
     // In this order, NaN becomes 0.
     codes[index] = static_cast<int>(std::min(std::max(0.0F, position), largest));
@@ -56,7 +54,7 @@ template <class Level>
 void refit_scale(const float* values, const Level& level_of, Block& block) {
   float products = 0;
   float squares = 0;
-  for (std::size_t index = 0; index < kBlockValues; ++index) {
+  for (std::size_t index = 0; index < kBlockChannels; ++index) {
     const auto level = static_cast<float>(level_of(block.codes[index]));
     const float weighted = values[index] * values[index] * level;
     products += weighted * values[index];
@@ -80,7 +78,7 @@ Block encode_iq4_nl(const float* values) {
   Block block;
   block.scale = extremes_of(values).largest_in_magnitude() / kIq4Levels[0];
   const float factor = 2 * inverse(block.scale);
-  for (std::size_t index = 0; index < kBlockValues; ++index) {
+  for (std::size_t index = 0; index < kBlockChannels; ++index) {
     const float position = std::min(std::max(0.0F, values[index] * factor + 256), 511.0F);
     block.codes[index] = kIq4CodeByHalves[static_cast<std::size_t>(position)];
   }
@@ -116,7 +114,7 @@ void encode_block_row(const float* row, const Tile& tile, std::size_t token) {
   const CacheTypeInfo& info = describe(tile.type);
   const bool keys = tile.side == Side::kKeys;
   for (std::size_t index = 0; index < tile.parts(); ++index) {
-    const Block block = encode(row + index * kBlockValues, info);
+    const Block block = encode(row + index * kBlockChannels, info);
     const CodeMatrix matrix = tile.part(index);
     (keys ? matrix.column_scales : matrix.row_scales)[token] = to_finite_f16(block.scale);
     if (info.has_minimum) {

@@ -12,7 +12,7 @@ bool CacheTypeInfo::fits(std::size_t head_size) const {
   if (family == CacheFamily::kKvarn) {
     return std::has_single_bit(head_size) && head_size >= 64 && head_size <= 512;
   }
-  return family == CacheFamily::kFloat || head_size % 32 == 0;
+  return family == CacheFamily::kFloat || head_size % kBlockChannels == 0;
 }
 
 std::optional<CacheType> find_cache_type(std::string_view name) {

@@ -32,9 +32,11 @@ enum class CacheType {
   kKvarn2,
 };
 
+inline constexpr std::size_t kBlockChannels = 32;
+
 enum class CacheFamily {
   kFloat,
-  kBlock,  // Each token's row is encoded alone, in blocks of 32 channels.
+  kBlock,  // Each token's row is encoded alone, in blocks of kBlockChannels.
   kKvarn,  // A page is encoded whole, once it is full.
 };
 

@@ -37,7 +37,7 @@ float field_or(const std::uint16_t* field, std::size_t index, float absent) {
 }  // namespace
 
 std::uint16_t to_finite_f16(float value) {
-  return ggml_fp32_to_fp16(std::clamp(value, -65504.0F, 65504.0F));
+  return ggml_fp32_to_fp16(std::clamp(value, -kLargestF16, kLargestF16));
 }
 
 unsigned CodeMatrix::code(std::size_t row, std::size_t column) const {

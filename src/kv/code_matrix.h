@@ -10,6 +10,8 @@ namespace cairn {
 inline constexpr std::array<int, 16> kIq4Levels = {-127, -104, -83, -65, -49, -35, -22, -10,
                                                    1,    13,   25,  38,  53,  69,  89,  113};
 
+inline constexpr float kLargestF16 = 65504;
+
 // Saturates, since an infinite field times a weight of 0 would reach queries that cannot see it.
 std::uint16_t to_finite_f16(float value);
 

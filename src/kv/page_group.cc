@@ -41,9 +41,7 @@ std::size_t PageGroup::first_exact(std::size_t page, std::size_t position) const
   if (has_sink && page == 0) {
     return 0;
   }
-  const std::size_t start = page * kPageTokens;
-  return tail() == 0 ? kPageTokens
-                     : std::clamp(oldest_of(tail(), position), start, start + kPageTokens) - start;
+  return tail() == 0 ? kPageTokens : page_tokens_before(oldest_of(tail(), position), page);
 }
 
 bool PageGroup::writes(PageForm form, std::size_t page, std::size_t length) const {

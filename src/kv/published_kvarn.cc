@@ -14,12 +14,12 @@ constexpr std::size_t kRowAxis = 0;
 constexpr std::size_t kColumnAxis = 1;
 
 // Sealing runs in the middle of a step, which must not fail, so nothing here is on the heap.
-using Line = std::array<double, kPageTokens>;
+using Line = std::array<double, kLongestPartSide>;
 using Scales = std::array<Line, 2>;  // By axis.
 
 struct PartValues {
   std::array<std::size_t, 2> sizes;  // By axis.
-  std::array<std::array<float, kPageTokens>, kPageTokens> cells;
+  std::array<std::array<float, kLongestPartSide>, kLongestPartSide> cells;
 };
 
 // The sample deviation of each row and each column of the scaled values.
@@ -96,7 +96,7 @@ void encode_published_kvarn(const Tile& exact, const Tile& record, std::size_t p
     matrix.column_scales[column] = to_finite_f16(static_cast<float>(scales[kColumnAxis][column]));
   }
   const auto largest_code = static_cast<double>((1U << matrix.bits) - 1);
-  std::array<std::uint8_t, kPageTokens> codes = {};
+  std::array<std::uint8_t, kLongestPartSide> codes = {};
   Line line = {};
   for (std::size_t row = 0; row < matrix.rows; ++row) {
     const double scale = scales[kRowAxis][row];

@@ -10,6 +10,16 @@ namespace cairn {
 
 inline constexpr std::size_t kPageTokens = 128;
 
+// How many of a page's tokens lie before `position`.
+constexpr std::size_t page_tokens_before(std::size_t position, std::size_t page) {
+  const std::size_t start = page * kPageTokens;
+  return std::clamp(position, start, start + kPageTokens) - start;
+}
+
+// The most channels in a part of a KVarN tile, and the most rows or columns in any part.
+inline constexpr std::size_t kKvarnPartChannels = 128;
+inline constexpr std::size_t kLongestPartSide = std::max(kPageTokens, kKvarnPartChannels);
+
 enum class Side { kKeys, kValues };
 
 // A view of the keys or the values of one KV head within one page.
@@ -38,8 +48,8 @@ struct Tile {
   }
 
   std::size_t part_channels() const {
-    return describe(type).family == CacheFamily::kKvarn ? std::min<std::size_t>(head_size, 128)
-                                                        : 32;
+    return describe(type).family == CacheFamily::kKvarn ? std::min(head_size, kKvarnPartChannels)
+                                                        : kBlockChannels;
   }
   std::size_t parts() const { return head_size / part_channels(); }
   CodeMatrix part(std::size_t index) const;

@@ -53,7 +53,7 @@ constexpr std::size_t even_share(std::size_t count, std::size_t most) {
   return divide_up(count, divide_up(count, most));
 }
 
-inline constexpr std::size_t kSealScratchBytes = kPageTokens * 128 * sizeof(float);
+inline constexpr std::size_t kSealScratchBytes = kPageTokens * kKvarnPartChannels * sizeof(float);
 
 // A query's result is the merge, in order, of one partial result for each page that it reads.
 // Those do not depend on which other queries visit the page with it, nor on which thread does.

@@ -21,7 +21,6 @@ HWY_BEFORE_NAMESPACE();
 namespace cairn::HWY_NAMESPACE {
 namespace {
 
-constexpr std::size_t kLongestSide = 128;  // Of a part.
 constexpr std::size_t kStripRows = CodeMatrix::kStripRows;
 
 constexpr std::size_t kVectors = 2;
@@ -92,7 +91,7 @@ struct WideFactors {
 // One product's factors for one part: Σ factor * row = step * Σ code * centred level + constant
 template <class Precision>
 struct alignas(64) RoundedFactors {
-  typename Precision::Factor codes[kLongestSide];
+  typename Precision::Factor codes[kLongestPartSide];
   float step;
   float constant;
   float sum;            // Of the factors.
@@ -137,10 +136,10 @@ struct Part {
   std::int32_t middle;
   bool accumulates;
   Fetcher* fetcher;
-  alignas(64) float row_scales[kLongestSide];
-  alignas(64) float row_zeros[kLongestSide];
-  alignas(64) float column_scales[kLongestSide];
-  alignas(64) float column_zeros[kLongestSide];
+  alignas(64) float row_scales[kLongestPartSide];
+  alignas(64) float row_zeros[kLongestPartSide];
+  alignas(64) float column_scales[kLongestPartSide];
+  alignas(64) float column_zeros[kLongestPartSide];
 };
 
 void load_fields(const Part& part, const std::uint16_t* scales, const std::uint16_t* zeros,
@@ -223,7 +222,7 @@ HWY_INLINE void multiply_columns(const Part& part, std::size_t column,
   }
 }
 
-using UnpackedColumns = U8[kLongestSide / kStripRows][WideFactors::kStripUnits][kVectors];
+using UnpackedColumns = U8[kLongestPartSide / kStripRows][WideFactors::kStripUnits][kVectors];
 
 template <class Precision, std::size_t kProducts>
 void multiply_unpacked(const Part& part, std::size_t column,

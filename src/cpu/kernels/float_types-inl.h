@@ -7,6 +7,7 @@
 #endif
 
 #include "cpu/kernels/vectors-inl.h"
+#include "kv/code_matrix.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace cairn::HWY_NAMESPACE {
@@ -29,8 +30,8 @@ struct F16Type {
   using Stored = std::uint16_t;
   static HWY_INLINE F32 load(const Stored* from, auto lanes) { return load_f16(from, lanes); }
   static HWY_INLINE void store(F32 values, Stored* to) {
-    hn::StoreU(hn::BitCast(kHalfU16, hn::DemoteTo(kHalfF16, saturate(values, 65504))), kHalfU16,
-               to);
+    hn::StoreU(hn::BitCast(kHalfU16, hn::DemoteTo(kHalfF16, saturate(values, kLargestF16))),
+               kHalfU16, to);
   }
 };
 

@@ -22,7 +22,6 @@ HWY_BEFORE_NAMESPACE();
 namespace cairn::HWY_NAMESPACE {
 namespace {
 
-constexpr std::size_t kLongestSide = 128;
 constexpr int kBalancings = 2;
 
 // How far inside a row's extremes its first grids begin and end, in steps.
@@ -136,7 +135,7 @@ class Encoder {
     for (const RowSummary& row : std::span(summaries_, rows_)) {
       floor += (1e-4F * row.variance + 1e-8F * row.mean * row.mean) / count;
     }
-    float precisions[kLongestSide];
+    float precisions[kLongestPartSide];
     for (std::size_t row = 0; row < rows_; ++row) {
       precisions[row] = 1 / (summaries_[row].variance + floor);
     }
@@ -272,13 +271,13 @@ class Encoder {
     }
   }
 
-  alignas(64) float scales_[kLongestSide];
-  alignas(64) float weights_[kLongestSide];
-  alignas(64) float steps_[kLongestSide];
-  alignas(64) float zeros_[kLongestSide];
-  float inverse_steps_[kLongestSide];
-  RowSummary summaries_[kLongestSide];
-  Fit fits_[kLongestSide];
+  alignas(64) float scales_[kLongestPartSide];
+  alignas(64) float weights_[kLongestPartSide];
+  alignas(64) float steps_[kLongestPartSide];
+  alignas(64) float zeros_[kLongestPartSide];
+  float inverse_steps_[kLongestPartSide];
+  RowSummary summaries_[kLongestPartSide];
+  Fit fits_[kLongestPartSide];
   const CodeMatrix& matrix_;
   std::size_t rows_;
   std::size_t columns_;
@@ -300,7 +299,7 @@ void seal(const Tile& exact, const Tile& record, std::size_t part, std::byte* sc
     for (std::size_t row = 0; row < matrix.rows; ++row, stored += Tile::kFloatPanelColumns) {
       const F32 value = exact.type == CacheType::kF16
                             ? F16Type::load(stored, Whole())
-                            : saturate(Bf16Type::load(stored, Whole()), 65504);
+                            : saturate(Bf16Type::load(stored, Whole()), kLargestF16);
       hn::Store(value, kF32, values + row * matrix.columns + column);
     }
   }

@@ -5,6 +5,8 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "base/arithmetic.h"
+
 namespace cairn {
 
 // One task multiplies this many weight rows with every token.
@@ -17,6 +19,11 @@ inline constexpr std::size_t kSpareTokens = 1;
 // What a kernel wants activations as. Weights and activations are scaled in equal blocks, so that
 // a block's dot product is all integers.
 enum class InputFormat { kFloat, kSmallBlocks, kSuperBlocks };
+inline constexpr std::size_t kInputFormats = 3;
+
+constexpr std::size_t format_index(InputFormat format) {
+  return static_cast<std::size_t>(format);
+}
 
 // kChunkColumns activations of one token, rounded to -127..127.
 struct alignas(64) InputChunk {
@@ -48,6 +55,15 @@ struct MatmulTile {
   float* output;             // [token][kTileRows]; what lies past `rows` is unspecified.
   std::byte* scratch;        // kMatmulScratchBytes, aligned as InputChunk is.
 };
+
+// Of a MatmulTile's `chunks` and of its `output`, with the spare tokens.
+constexpr std::size_t input_chunk_bytes(std::size_t columns, std::size_t tokens) {
+  return (divide_up(columns, kChunkColumns) * tokens + kSpareTokens) * sizeof(InputChunk);
+}
+
+constexpr std::size_t tile_output_bytes(std::size_t tokens) {
+  return (tokens + kSpareTokens) * kTileRows * sizeof(float);
+}
 
 struct MatmulKernel {
   ggml_type type = GGML_TYPE_COUNT;
