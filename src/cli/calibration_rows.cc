@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/json_member.h"
 #include "base/text_lines.h"
+#include "quality/scaled_probabilities.h"
 #include "server/json_fields.h"
 
 namespace cairn {

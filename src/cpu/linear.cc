@@ -12,17 +12,8 @@ namespace {
 std::vector<const Tensor*> matrices_of(const Program& program) {
   std::vector<const Tensor*> tensors;
   for (const Op& any : program.ops) {
-    if (const auto* linear = std::get_if<op::Linear>(&any)) {
-      for (const op::Linear::Projection& projection : linear->projections) {
-        tensors.push_back(projection.weight);
-      }
-    } else if (const auto* gated = std::get_if<op::GatedLinear>(&any)) {
-      tensors.insert(tensors.end(), {gated->gate, gated->up});
-    } else if (const auto* experts = std::get_if<op::Experts>(&any)) {
-      tensors.insert(tensors.end(), {experts->gate, experts->up, experts->down});
-    }
+    std::ranges::copy(weight_matrices(any), std::back_inserter(tensors));
   }
-  std::erase(tensors, nullptr);
   return tensors;
 }
 

@@ -7,6 +7,8 @@
 #include <numeric>
 #include <span>
 
+#include "draft/ngram/ngram_hash.h"
+
 namespace cairn {
 namespace {
 
@@ -54,19 +56,15 @@ std::optional<Loop> find_periodic_tail(Tokens window, const LoopGuardOptions& op
 
 // One for each place where a whole n-gram ends.
 std::vector<std::uint64_t> gram_hashes(Tokens window) {
-  constexpr std::uint64_t kOddMultiplier = 0x9E3779B97F4A7C15;
-  std::uint64_t weight_of_oldest = 1;
-  for (std::size_t index = 1; index < kGramTokens; ++index) {
-    weight_of_oldest *= kOddMultiplier;
+  if (window.size() < kGramTokens) {
+    return {};
   }
-  std::vector<std::uint64_t> hashes;
-  std::uint64_t hash = 0;
-  for (std::size_t at = 0; at < window.size(); ++at) {
-    hash = hash * kOddMultiplier + static_cast<std::uint64_t>(window[at]);
-    if (at + 1 >= kGramTokens) {
-      hashes.push_back(hash);
-      hash -= weight_of_oldest * static_cast<std::uint64_t>(window[at + 1 - kGramTokens]);
-    }
+  NgramHash hash(window.first(kGramTokens));
+  std::vector<std::uint64_t> hashes = {hash.value()};
+  hashes.reserve(window.size());
+  for (std::size_t at = kGramTokens; at < window.size(); ++at) {
+    hash.slide(window[at - kGramTokens], window[at]);
+    hashes.push_back(hash.value());
   }
   return hashes;
 }

@@ -7,14 +7,6 @@
 namespace cairn {
 namespace {
 
-double bytes_of(std::initializer_list<const Tensor*> tensors) {
-  double bytes = 0;
-  for (const Tensor* tensor : tensors) {
-    bytes += tensor != nullptr ? static_cast<double>(tensor->bytes.size()) : 0;
-  }
-  return bytes;
-}
-
 // Of each layer's matrices, and then the logits'.
 std::vector<double> matrix_bytes(const Program& program, std::size_t cpu_expert_layers) {
   const std::vector<std::size_t>& starts = program.layer_starts;
@@ -22,16 +14,14 @@ std::vector<double> matrix_bytes(const Program& program, std::size_t cpu_expert_
   for (std::size_t layer = 0; layer < starts.size(); ++layer) {
     const std::size_t end = layer + 1 < starts.size() ? starts[layer + 1] : program.ops.size();
     for (const Op& any : std::span(program.ops).subspan(starts[layer], end - starts[layer])) {
-      if (const auto* linear = std::get_if<op::Linear>(&any)) {
-        for (const op::Linear::Projection& projection : linear->projections) {
-          const bool gives_logits = projection.output.index == program.logits.index;
-          bytes[gives_logits ? starts.size() : layer] += bytes_of({projection.weight});
-        }
-      } else if (const auto* gated = std::get_if<op::GatedLinear>(&any)) {
-        bytes[layer] += bytes_of({gated->gate, gated->up});
-      } else if (const auto* experts = std::get_if<op::Experts>(&any)) {
-        const bool stays = layer < cpu_expert_layers;
-        bytes[layer] += stays ? 0 : bytes_of({experts->gate, experts->up, experts->down});
+      if (layer < cpu_expert_layers && std::holds_alternative<op::Experts>(any)) {
+        continue;
+      }
+      const auto* linear = std::get_if<op::Linear>(&any);
+      const bool gives_logits =
+          linear != nullptr && linear->projections.front().output.index == program.logits.index;
+      for (const Tensor* weight : weight_matrices(any)) {
+        bytes[gives_logits ? starts.size() : layer] += static_cast<double>(weight->bytes.size());
       }
     }
   }

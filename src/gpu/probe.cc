@@ -138,21 +138,6 @@ std::vector<float> compute(const Trial& trial, ggml_backend_dev_t device) {
   return found;
 }
 
-std::vector<const Tensor*> weights_of(const Op& any) {
-  std::vector<const Tensor*> weights;
-  if (const auto* linear = std::get_if<op::Linear>(&any)) {
-    for (const op::Linear::Projection& projection : linear->projections) {
-      weights.push_back(projection.weight);
-    }
-  } else if (const auto* gated = std::get_if<op::GatedLinear>(&any)) {
-    weights = {gated->gate, gated->up};
-  } else if (const auto* experts = std::get_if<op::Experts>(&any)) {
-    weights = {experts->gate, experts->up, experts->down};
-  }
-  std::erase(weights, nullptr);
-  return weights;
-}
-
 }  // namespace
 
 std::string Probe::name() const {
@@ -165,7 +150,7 @@ std::string Probe::name() const {
 std::set<Probe> probes_for(const Program& program) {
   std::set<Probe> probes;
   for (const Op& any : program.ops) {
-    for (const Tensor* weight : weights_of(any)) {
+    for (const Tensor* weight : weight_matrices(any)) {
       probes.insert({Probe::Kind::kProduct, weight->type, kColumns, 1});
       probes.insert({Probe::Kind::kProduct, weight->type, kColumns, kManyRows});
     }

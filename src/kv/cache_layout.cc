@@ -27,6 +27,15 @@ std::span<const KvShape> StateShape::own_layers() const {
   return {kv_layers.begin(), std::ranges::find_if(kv_layers, &KvShape::drafts)};
 }
 
+std::optional<std::size_t> StateShape::last_layer_with(std::size_t window) const {
+  for (std::size_t index = kv_layers.size(); index-- > 0;) {
+    if (kv_layers[index].window == window) {
+      return index;
+    }
+  }
+  return std::nullopt;
+}
+
 CacheLayout::CacheLayout(StateShape shape, CacheSettings settings, std::size_t context)
     : shape_(std::move(shape)), settings_(std::move(settings)), layers_(shape_.kv_layers.size()) {
   check_settings();

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <limits>
+#include <optional>
 #include <span>
 #include <vector>
 
@@ -27,6 +28,8 @@ struct StateShape {
 
   // The first of kv_layers: those that are not a drafter's.
   std::span<const KvShape> own_layers() const;
+  // The index of the last of kv_layers that has this window.
+  std::optional<std::size_t> last_layer_with(std::size_t window) const;
 };
 
 // Sorts the attention layers into page groups, and is the only home of the cache's byte sizes.

@@ -41,11 +41,8 @@ void add_own_embedding(Decoder& decoder, std::size_t layer, Value all, float sca
 }
 
 std::size_t last_stored_layer(const Decoder& decoder, std::size_t layer, std::size_t window) {
-  const std::vector<KvShape>& stored = decoder.program().state.kv_layers;
-  for (std::size_t index = stored.size(); index-- > 0;) {
-    if (stored[index].window == window) {
-      return index;
-    }
+  if (const std::optional<std::size_t> index = decoder.program().state.last_layer_with(window)) {
+    return *index;
   }
   decoder.reader().reject(
       fmt::format("layer {} is to share the cache of an earlier {} layer, but there is none", layer,

@@ -235,4 +235,7 @@ using Op = std::variant<op::Embed, op::RmsNorm, op::Add, op::Copy, op::Gate, op:
                         op::Linear, op::GatedLinear, op::Experts, op::Attention, op::DeltaNet,
                         op::Delay, op::Recall, op::SpanConvolution, op::KeepOutputs>;
 
+// The weights that it multiplies by. An embedding table is not among them.
+std::vector<const Tensor*> weight_matrices(const Op& any);
+
 }  // namespace cairn

@@ -8,6 +8,7 @@
 
 #include "base/error.h"
 #include "quality/calibration_file.h"
+#include "quality/scaled_probabilities.h"
 
 namespace cairn {
 namespace {
@@ -38,20 +39,6 @@ Assessment assess_at(std::span<const LabelledDecision> rows, std::uint64_t seed,
 }
 
 }  // namespace
-
-std::vector<double> scaled_probabilities(std::span<const double> logits, double temperature) {
-  const double highest = std::ranges::max(logits);
-  std::vector<double> probabilities;
-  probabilities.reserve(logits.size());
-  double sum = 0;
-  for (const double logit : logits) {
-    sum += probabilities.emplace_back(std::exp((logit - highest) / temperature));
-  }
-  for (double& probability : probabilities) {
-    probability /= sum;
-  }
-  return probabilities;
-}
 
 double fit_temperature(std::span<const LabelledDecision> rows) {
   double low = kLowestTemperature;

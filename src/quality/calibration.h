@@ -18,9 +18,6 @@ struct LabelledDecision {
   RowKind kind = {};
 };
 
-// softmax(logits / temperature).
-std::vector<double> scaled_probabilities(std::span<const double> logits, double temperature);
-
 // The temperature of least mean NLL. It is exactly kLowestTemperature or kHighestTemperature when
 // the best lies beyond them, and 1 when it makes no difference.
 double fit_temperature(std::span<const LabelledDecision> rows);

@@ -4,21 +4,10 @@
 #include <cmath>
 #include <utility>
 
+#include "quality/scaled_probabilities.h"
+
 namespace cairn {
 namespace {
-
-std::vector<double> softmax(std::vector<double> values, double temperature) {
-  const double highest = std::ranges::max(values);
-  double total = 0;
-  for (double& value : values) {
-    value = std::exp((value - highest) / temperature);
-    total += value;
-  }
-  for (double& value : values) {
-    value /= total;
-  }
-  return values;
-}
 
 std::optional<double> mass_of(const Scores& scores) {
   if (!scores.log_total) {
@@ -44,7 +33,7 @@ Decision combine(std::span<const Answer> answers, std::span<const OptionOrder> o
   for (double& logit : decision.logits) {
     logit /= static_cast<double>(orders.size());
   }
-  decision.probabilities = softmax(decision.logits, temperature);
+  decision.probabilities = scaled_probabilities(decision.logits, temperature);
   decision.option_mass = mass_of(*answers.front().scores);
   decision.best_token = answers.front().scores->best;
   return decision;

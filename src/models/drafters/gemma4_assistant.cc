@@ -5,13 +5,9 @@
 namespace cairn {
 namespace {
 
-// The target's last KV layer with this window.
 std::size_t layer_to_read(const Attachment& attachment, std::size_t window) {
-  const std::vector<KvShape>& stored = attachment.target().state.kv_layers;
-  for (std::size_t index = stored.size(); index-- > 0;) {
-    if (stored[index].window == window) {
-      return index;
-    }
+  if (const std::optional<std::size_t> index = attachment.target().state.last_layer_with(window)) {
+    return *index;
   }
   attachment.refuse(window > 0 ? fmt::format("the model has no layer with its window of {}", window)
                                : "the model has no layer without a window");
