@@ -53,9 +53,6 @@ class Drafter {
 
   // Fills each proposal's tokens with up to `most`, or none. If it throws, the step has no drafts.
   virtual void propose(std::span<Proposal> proposals) = 0;
-  // The target agreed with the first `accepted` of its last proposal's `drafted` tokens.
-  virtual void learn(const DraftSubject& /*subject*/, std::size_t /*drafted*/,
-                     std::size_t /*accepted*/) {}
   // The request has ended or is parked. It may never have been proposed for, and its state may
   // lack more than the last token.
   virtual void leave(const DraftSubject& /*subject*/) {}

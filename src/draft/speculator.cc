@@ -67,13 +67,7 @@ void Speculator::catch_up(const DraftStream& stream) {
   stream.track->lanes.resize(drafters_.size());
   stream.track->drafts.clear();
   for (std::size_t source = 0; source < drafters_.size(); ++source) {
-    DraftTrack::Lane& lane = stream.track->lanes[source];
-    drafters_[source].acceptance.check(lane.guess, stream.subject.tokens);
-    const std::size_t verified = std::exchange(lane.verified, 0);
-    if (verified > 0 && stream.subject.tokens.size() > lane.guess.start) {
-      drafters_[source].drafter->learn(subject_for(stream, source), verified,
-                                       std::min(verified, lane.guess.checked));
-    }
+    drafters_[source].acceptance.check(stream.track->lanes[source].guess, stream.subject.tokens);
   }
 }
 
@@ -231,7 +225,6 @@ void Speculator::draft(std::span<const DraftStream> streams, std::size_t rows,
         lane.guess.start < length) {
       drafters_[*source].acceptance.begin(lane.guess, proposed, length);
     }
-    lane.verified = depth;
     track.drafts = proposed;
     track.drafts.resize(depth);
   }

@@ -19,7 +19,6 @@ struct DraftTrack {
   struct Lane {
     std::unique_ptr<DraftMemory> memory;
     Guess guess;
-    std::size_t verified = 0;  // Of the guess's tokens, until its drafter has been told of them.
   };
 
   std::vector<Lane> lanes;    // One for each drafter.

@@ -114,8 +114,8 @@ Node score_codes(const Codes& keys, Node queries, std::size_t slots, const Graph
   return graph.reshape(graph.arrange(scores, {0, 2, 1}), {kPageTokens * slots, count, heads});
 }
 
-// `weights` are [KV head][query][key], for the code slots and more. Returns [KV
-// head][query][channel].
+// `weights` are [KV head][query][key], for the code slots and more.
+// Returns [KV head][query][channel].
 Node mix_codes(const Codes& values, Node weights, std::size_t slots, const Graph& graph) {
   const std::size_t count = extent(weights, 1);
   const std::size_t heads = extent(weights, 2);

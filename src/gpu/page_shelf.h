@@ -57,7 +57,6 @@ class PageShelf {
   // And for each query and slot in range, code slots first, the mask_pattern of what it reads.
   void list_masks(const Part& part, bool kept, const op::Attention& op,
                   std::span<std::int32_t> masks) const;
-  const ShelfRanges& loaded_ranges() const { return ranges_; }
 
  private:
   struct Need {

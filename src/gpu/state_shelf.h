@@ -38,7 +38,6 @@ class StateShelf {
              std::span<const op::DeltaNet* const> nets);
 
   const Layer& layer(const op::DeltaNet& net) const { return layers_.at(net.recurrent_layer); }
-  std::size_t most_pieces() const { return most_pieces_; }
 
   void begin(const Step& step);
   // How many of the span's next `rows` fit beside those claimed.
