@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/token.h"
-#include "engine/reasoning_options.h"
+#include "engine/loop_guard.h"
 
 namespace cairn {
 

@@ -1,4 +1,4 @@
-#include "engine/reasoning_options.h"
+#include "engine/loop_guard.h"
 
 #include <array>
 #include <limits>
