@@ -20,6 +20,7 @@
 #include "base/error.h"
 #include "base/json_member.h"
 #include "base/text_lines.h"
+#include "cli/decide/result_file.h"
 #include "quality/scaled_probabilities.h"
 #include "server/json_fields.h"
 
@@ -126,6 +127,16 @@ void for_each_row(const std::string& path, const std::function<void(const Row&)>
   }
 }
 
+// Other tools' results have no version, or a name of their own there.
+void refuse_newer_result(const Json& row) {
+  const Json* version = find_in_any_case(row, "version");
+  if (version != nullptr && version->is_number() && version->get<double>() > kResultVersion) {
+    fail(ErrorCode::kUnsupported,
+         "it has version {}, and this Cairn reads version {}; update Cairn or decide again",
+         version->dump(), kResultVersion);
+  }
+}
+
 std::vector<double> to_logits(const Json& list, std::size_t options) {
   if (!list.is_array() || list.size() != options) {
     fail_field("option_logits",
@@ -203,6 +214,7 @@ void log_unused(spdlog::level::level_enum level, const std::string& path, std::s
 Predictions read_predictions(const std::string& path) {
   Predictions predictions{path, {}};
   for_each_row(path, [&](const Row& row) {
+    refuse_newer_result(row.fields);
     auto ids = to_option_ids(required_field(row.fields, "option_ids"), "option_ids");
     auto logits = to_logits(required_field(row.fields, "option_logits"), ids.size());
     predictions.rows.push_back(

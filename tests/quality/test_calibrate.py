@@ -293,6 +293,8 @@ def test_rows_left_out_are_named(calibrate):
         ("predictions", {"option_logits": [float("nan")]}, "the row is not valid JSON"),
         ("predictions", {"model": {"gguf": {"file": "n.gguf"}}}, "'model' differs from line 2's"),
         ("predictions", {"stabilize_order": 1}, "'stabilize_order' differs"),
+        ("predictions", {"version": 2}, "it has version 2, and this Cairn reads version 1"),
+        ("predictions", {"version": 2.0, "option_ids": None}, "it has version 2.0, and"),
     ],
 )
 def test_a_bad_row_is_named_by_line_and_field(calibrate, file, change, message):
@@ -301,6 +303,15 @@ def test_a_bad_row_is_named_by_line_and_field(calibrate, file, change, message):
     result = calibrate(*(b"\n" + lines(one).encode() for one in rows.values()))
     assert (result.returncode, result.report) == (1, None)
     assert f"{file}, line 4: {message}" in result.stderr
+
+
+@pytest.mark.parametrize("version", [1, "2024-rc2"])
+def test_only_the_number_of_a_later_result_counts_as_a_version(calibrate, version):
+    gold, predictions = generate(4, 2)
+    result = calibrate(
+        [row | {"version": 7} for row in gold], [row | {"version": version} for row in predictions]
+    )
+    assert result.returncode == 0, result.stderr
 
 
 def test_rows_that_allow_no_fit_are_refused(calibrate):

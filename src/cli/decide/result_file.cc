@@ -17,7 +17,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr int kResultVersion = 1;
 // How add() starts a line.
 constexpr std::string_view kOpening = R"({"version":1,"row":)";
 

@@ -10,6 +10,8 @@
 
 namespace cairn {
 
+inline constexpr int kResultVersion = 1;
+
 // A digest of each thing that a run's results depend on.
 struct RunIdentity {
   std::string input;
