@@ -7,7 +7,9 @@
 namespace cairn {
 
 std::optional<IpAddress> IpAddress::parse(const std::string& text) {
-  const std::string long_form = text.find(':') == std::string::npos ? "::ffff:" + text : text;
+  // Without the dot, a name such as "cafe" would pass for an address's last group.
+  const bool is_v4 = text.find(':') == std::string::npos && text.find('.') != std::string::npos;
+  const std::string long_form = is_v4 ? "::ffff:" + text : text;
   IpAddress address;
   const bool is_address = text.find('\0') == std::string::npos &&
                           inet_pton(AF_INET6, long_form.c_str(), address.bytes_.data()) == 1;

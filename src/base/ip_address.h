@@ -10,7 +10,7 @@ namespace cairn {
 // An IPv6 address, or an IPv4 address in its IPv6 form.
 class IpAddress {
  public:
-  // Without brackets or a port. Text with no colon is read as what follows "::ffff:".
+  // Without brackets or a port.
   static std::optional<IpAddress> parse(const std::string& text);
 
   bool is_loopback() const;
