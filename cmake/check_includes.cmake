@@ -4,7 +4,7 @@ cmake_minimum_required(VERSION 3.28)
 
 set(system_headers
   "(sys|linux|arpa|netinet|mach)/.+"
-  "(unistd|fcntl|dirent|poll|spawn|pthread|sched|signal|malloc|netdb|termios|dlfcn|pwd)\\.h"
+  "(unistd|fcntl|dirent|poll|spawn|pthread|sched|semaphore|signal|malloc|netdb|termios|dlfcn|pwd)\\.h"
   "csignal")
 list(JOIN system_headers "|" system_header)
 

@@ -58,7 +58,7 @@ class CpuBackend final : public CpuOps {
   std::span<const float> execute(const Step& step) override {
     reserve(step);
     run_ops(0, program().ops.size(), step);
-    return rows_of(program().logits);
+    return space_.rows_of(program().logits);
   }
 
   Workspace& workspace() override { return space_; }
@@ -73,7 +73,7 @@ class CpuBackend final : public CpuOps {
   }
 
   std::span<const float> features() const override {
-    return program().features ? rows_of(*program().features) : std::span<const float>();
+    return program().features ? space_.rows_of(*program().features) : std::span<const float>();
   }
 
   void replay(const Step& step) override {
@@ -89,10 +89,6 @@ class CpuBackend final : public CpuOps {
         replay_delay(std::get<op::Delay>(program().ops[index]), step, space_);
       }
     }
-  }
-
-  std::span<const float> rows_of(Value value) const {
-    return {space_.row(value, 0), space_.rows * space_.width(value)};
   }
 
   void reserve(const Step& step) override {

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstddef>
+#include <span>
 #include <vector>
 
 #include "base/arithmetic.h"
@@ -22,6 +23,8 @@ class Workspace {
   float* row(Value value, std::size_t index) const {
     return values_[value.index].as<float>() + index * width(value);
   }
+  // All the rows that the next op works on.
+  std::span<const float> rows_of(Value value) const { return {row(value, 0), rows * width(value)}; }
 
   // Makes room for a step of `row_count` rows, of which `outputs` need logits.
   void reserve(std::size_t row_count, std::size_t outputs) {

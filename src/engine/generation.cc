@@ -4,22 +4,16 @@
 #include <iterator>
 #include <utility>
 
+#include "base/make_room.h"
+
 namespace cairn {
 
 namespace {
 
-// Like reserve, but doubling, so that an answer that is read only at its end stays linear.
-template <class List>
-void make_room_for_more(List& list, std::size_t more) {
-  if (list.size() + more > list.capacity()) {
-    list.reserve(std::max(list.size() + more, 2 * list.capacity()));
-  }
-}
-
 // Whole or not at all, since readers count on a log-probability for each token.
 void join_parts(Answer& unread, Answer part) {
-  make_room_for_more(unread.tokens, part.tokens.size());
-  make_room_for_more(unread.logprobs, part.logprobs.size());
+  make_room(unread.tokens, unread.tokens.size() + part.tokens.size());
+  make_room(unread.logprobs, unread.logprobs.size() + part.logprobs.size());
   unread.text += part.text;
   unread.tokens.insert(unread.tokens.end(), part.tokens.begin(), part.tokens.end());
   std::ranges::move(part.logprobs, std::back_inserter(unread.logprobs));

@@ -78,11 +78,12 @@ class GpuBackend final : public Backend {
         }
       }
     }
-    return rows_of(program().logits);
+    return cpu_->workspace().rows_of(program().logits);
   }
 
   std::span<const float> features() const override {
-    return program().features ? rows_of(*program().features) : std::span<const float>();
+    return program().features ? cpu_->workspace().rows_of(*program().features)
+                              : std::span<const float>();
   }
 
   void replay(const Step& step) override {
@@ -140,11 +141,6 @@ class GpuBackend final : public Backend {
         (*segment->graphs().states.*action)();
       }
     }
-  }
-
-  std::span<const float> rows_of(Value value) const {
-    const Workspace& space = cpu_->workspace();
-    return {space.row(value, 0), space.rows * space.width(value)};
   }
 
   std::shared_ptr<gpu::LoweredModel> model_;

@@ -5,17 +5,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/make_room.h"
 
 namespace cairn {
 namespace {
-
-// Like reserve, but doubling, so that growing a token at a time stays linear.
-template <class T>
-void make_room(std::vector<T>& list, std::size_t size) {
-  if (size > list.capacity()) {
-    list.reserve(std::max(size, 2 * list.capacity()));
-  }
-}
 
 // Whether it may be written. The last other holder may have been reading it on another thread.
 bool is_unshared(const PageRef& memory) {
