@@ -1,5 +1,6 @@
 #include "chat/chat_template.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "base/error.h"
@@ -7,6 +8,19 @@
 #include "text/jinja/template.h"
 
 namespace cairn {
+namespace {
+
+// Some templates, such as Gemma 4's, look through all the messages for each of them. The ceiling
+// bounds the time for which one request can hold a thread.
+constexpr std::size_t kBaseRenderSteps = 50'000'000;
+constexpr std::size_t kRenderStepsPerPair = 16;
+constexpr std::size_t kMostRenderSteps = 500'000'000;
+
+std::size_t render_steps(std::size_t messages) {
+  return std::min(kBaseRenderSteps + kRenderStepsPerPair * messages * messages, kMostRenderSteps);
+}
+
+}  // namespace
 
 ChatTemplate::ChatTemplate(std::string_view source, std::string bos_token, std::string eos_token)
     : source_(source),
@@ -23,8 +37,9 @@ MarkedText ChatTemplate::render(const ChatInput& input) const {
   dialect.knows_developer_role = source_.find("'developer'") != std::string::npos ||
                                  source_.find("\"developer\"") != std::string::npos;
   const bool has_tool_call = set_template_variables(input, dialect, variables);
+  const std::size_t most_steps = render_steps(input.messages.size());
   try {
-    return template_->render(variables);
+    return template_->render(variables, most_steps);
   } catch (const Error& first_error) {
     if (!has_tool_call) {
       throw;
@@ -33,7 +48,7 @@ MarkedText ChatTemplate::render(const ChatInput& input) const {
     dialect.arguments_as_text = true;
     set_template_variables(input, dialect, variables);
     try {
-      return template_->render(variables);
+      return template_->render(variables, most_steps);
     } catch (const Error&) {
       throw Error(first_error.code(), first_error.what());
     }

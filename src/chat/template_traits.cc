@@ -21,7 +21,7 @@ using Messages = std::vector<Message>;
 constexpr std::array<std::string_view, 6> kEfforts = {"minimal", "low",   "medium",
                                                       "high",    "xhigh", "max"};
 // There are dozens of probes, so all of them get about the steps of one rendering.
-constexpr std::size_t kMostProbeSteps = jinja::kMaxSteps / 50;
+constexpr std::size_t kMostProbeSteps = 1'000'000;
 using TagPair = std::pair<const char*, const char*>;
 constexpr TagPair kGemmaReasoningTags = {"<|channel>thought", "<channel|>"};
 constexpr std::array<TagPair, 3> kOtherReasoningTags = {

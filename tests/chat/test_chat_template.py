@@ -119,6 +119,27 @@ def test_arguments_stay_text_for_a_template_that_needs_text(render):
     assert render(template, calling('{"a":1}'))["text"] == '>{"a":1}'
 
 
+@pytest.mark.parametrize(
+    ("messages", "steps_per_pair", "outcome"),
+    [
+        (2000, 25, "done"),
+        (2000, 30, "more than 114000000 steps"),
+        (6000, 13, "done"),
+        (6000, 15, "more than 500000000 steps"),
+    ],
+)
+def test_a_longer_conversation_gets_more_steps_up_to_a_ceiling(
+    render, messages, steps_per_pair, outcome
+):
+    # Comparing costs a step for each 64 bytes, but no time when the first bytes differ.
+    quadratic = (
+        "{% set a = 'a' * 64 * steps * (messages | length) %}{% set b = 'b' ~ a %}"
+        "{% for message in messages if a == b %}{% endfor %}done"
+    )
+    answer = render(quadratic, [USER] * messages, kwargs={"steps": steps_per_pair})
+    assert outcome in answer.get("error", answer.get("text"))
+
+
 def test_no_tools_are_none(render):
     assert render("{{ tools }}", tools=[])["text"] == "None"
 

@@ -64,6 +64,8 @@ nothing | default(1), none | default(1), '' | d(1, true), nothing | default, not
 4 is even, 9 is divisibleby 3, 1 is not odd, 1 is in xs
 1 is eq(1), none is sameas none, 'a' is lower
 range(3) | list, range(5, 0, -2) | list, dict(d, z=1)
+range(0) | list, range(5, 1) | list, range(1, 5, -1) | list, range(3, 3, 2) | list
+range(0, 6, 3) | list, range(0, 7, 3) | list, range(-1, -7, -3) | list, range(1, 2, 9) | list
 dict([('a', 1)]), namespace(a=1).a, strftime_now('%Y')
 """.strip().splitlines()
 

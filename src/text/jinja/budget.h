@@ -14,7 +14,6 @@ namespace cairn::jinja {
 inline constexpr std::size_t kMaxSourceBytes = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxTextBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kMaxMemoryBytes = std::size_t{512} << 20;
-inline constexpr std::size_t kMaxSteps = 50'000'000;
 inline constexpr int kMaxNesting = 128;  // Of tags, brackets, lists and dicts.
 inline constexpr int kMaxDepth = 600;    // Of expressions, calls and filters under evaluation.
 
@@ -25,10 +24,10 @@ template <class... Args>
 
 // Meters rendering. Like an allocator, it is found through the thread that it lives on, since every
 // operation on a value draws on it. Where there is none, nothing is metered. It must outlive the
-// values made under it. A rendering makes its own, unless its caller has made a tighter one.
+// values made under it. A rendering makes its own, unless its caller has made one.
 class Budget {
  public:
-  explicit Budget(std::size_t most_steps = kMaxSteps, std::size_t most_bytes = kMaxMemoryBytes);
+  explicit Budget(std::size_t most_steps, std::size_t most_bytes = kMaxMemoryBytes);
   Budget(const Budget&) = delete;
   Budget& operator=(const Budget&) = delete;
   ~Budget();

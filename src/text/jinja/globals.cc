@@ -21,12 +21,15 @@ Value range(const Arguments& arguments) {
   if (step == 0) {
     reject("a range's step cannot be zero");
   }
+  const Integer distance = step > 0 ? stop - start : start - stop;
+  const Integer count = distance > 0 ? (distance - 1) / (step > 0 ? step : -step) + 1 : 0;
+  if (count > kMaxRange) {
+    reject("a range has more than {} items", kMaxRange);
+  }
   List numbers;
-  for (Integer number = start; step > 0 ? number < stop : number > stop; number += step) {
-    if (numbers.size() == kMaxRange) {
-      reject("a range has more than {} items", kMaxRange);
-    }
-    numbers.push_back(Value::integer(number));
+  numbers.reserve(static_cast<std::size_t>(count));
+  for (Integer index = 0; index < count; ++index) {
+    numbers.push_back(Value::integer(start + index * step));
   }
   return Value::list(std::move(numbers));
 }

@@ -1,7 +1,6 @@
 #include "text/jinja/interpreter.h"
 
 #include <algorithm>
-#include <optional>
 #include <utility>
 
 #include "text/jinja/builtins.h"
@@ -351,10 +350,6 @@ class Interpreter {
 }  // namespace
 
 MarkedText interpret(const Block& program, const Dict& variables, int& line) {
-  std::optional<Budget> own_budget;
-  if (Budget::active() == nullptr) {
-    own_budget.emplace();
-  }
   return Interpreter(line).run(program, variables);
 }
 

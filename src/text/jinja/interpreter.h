@@ -4,7 +4,8 @@
 
 namespace cairn::jinja {
 
-// Runs a parsed template under a budget. When it throws, `line` is where the fault lies.
+// Runs a parsed template under this thread's Budget, which must exist. When it throws, `line` is
+// where the fault lies.
 MarkedText interpret(const Block& program, const Dict& variables, int& line);
 
 }  // namespace cairn::jinja

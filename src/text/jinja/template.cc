@@ -1,5 +1,7 @@
 #include "text/jinja/template.h"
 
+#include <optional>
+
 #include "text/jinja/interpreter.h"
 #include "text/jinja/parser.h"
 
@@ -25,7 +27,11 @@ Template::Template(std::string_view source) {
   program_ = naming_the_line([&](int& line) { return parse(source, line); });
 }
 
-MarkedText Template::render(const Dict& variables) const {
+MarkedText Template::render(const Dict& variables, std::size_t most_steps) const {
+  std::optional<Budget> own_budget;
+  if (Budget::active() == nullptr) {
+    own_budget.emplace(most_steps);
+  }
   return naming_the_line([&](int& line) { return interpret(program_, variables, line); });
 }
 

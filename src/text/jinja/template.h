@@ -13,7 +13,8 @@ class Template {
  public:
   explicit Template(std::string_view source);
 
-  MarkedText render(const Dict& variables) const;
+  // A Budget that the caller has made counts in place of `most_steps`.
+  MarkedText render(const Dict& variables, std::size_t most_steps) const;
 
  private:
   Block program_;
