@@ -25,11 +25,8 @@ std::string BareValue::finish() {
   if (kind_ != Kind::kInDoubt) {
     return kind_ == Kind::kString ? "\"" : "";
   }
-  std::string_view text = held_;
-  if (!types_.string) {
-    text.remove_prefix(leading_blanks_);
-    text = text.substr(0, text.find_last_not_of(kJsonBlanks) + 1);
-  }
+  const std::string_view text =
+      types_.string ? std::string_view(held_) : without_outer_blanks(held_);
   // Templates print these three as Python does.
   if (types_.boolean && (text == "true" || text == "True")) {
     return "true";

@@ -10,6 +10,7 @@
 #include "base/error.h"
 #include "chat/chat_json.h"
 #include "chat/output/argument_types.h"
+#include "chat/output/unread.h"
 #include "text/grammar/grammar.h"
 #include "text/grammar/json_schema.h"
 #include "text/shortened_name.h"
@@ -69,6 +70,21 @@ bool has_unlisted(const Json& schema) {
   return !schema.empty() && !schema.contains("properties");
 }
 
+// Whether `text` can stand unescaped where one of `ends` would end it. No grammar yields a zero
+// byte, so a rule that asked for one would be a dead end.
+bool can_stand_bare(std::string_view text, std::string_view ends = "") {
+  return text.find('\0') == std::string_view::npos &&
+         text.find_first_of(ends) == std::string_view::npos;
+}
+
+// Whether a call in `form` can spell `name` so that it is read back the same.
+bool can_name_a_call(ToolForm form, std::string_view name) {
+  if (form == ToolForm::kGemma) {
+    return can_stand_bare(name, kGemmaNameEnds) && without_outer_blanks(name) == name;
+  }
+  return form != ToolForm::kXml || can_stand_bare(name, kXmlNameEnds);
+}
+
 class GrammarWriter {
  public:
   GrammarWriter(ToolForm form, const TagTokens& tokens) : form_(form), tokens_(&tokens) {
@@ -106,6 +122,11 @@ class GrammarWriter {
 
   // Returns the name of the rule for a call to `tool`.
   std::string add_call(const ToolDefinition& tool, std::size_t number) {
+    if (!can_name_a_call(form_, tool.name)) {
+      fail(ErrorCode::kInvalidArgument,
+           "this model's calls cannot spell the tool's name {:?}; use letters, digits, '_' and '-'",
+           tool.name.substr(0, 100));
+    }
     tool_ = &tool;
     schema_ = parse_optional_object(tool.parameters, "a tool's schema");
     std::string rule = fmt::format("call{}", number);
@@ -197,14 +218,18 @@ class GrammarWriter {
           types.boolean && !schema.contains("enum") && !schema.contains("const");
       return fmt::format(R"(({}{}) "\n")", rule, is_boolean ? R"( | "True" | "False")" : "");
     }
-    if (!schema.contains("enum") || schema.at("enum").empty()) {
+    std::vector<std::string> choices;
+    if (schema.contains("enum")) {
+      for (const Json& value : schema.at("enum")) {
+        const std::string text = value.is_string() ? value.get<std::string>() : spaced_json(value);
+        if (can_stand_bare(text)) {
+          choices.push_back(gbnf_literal(text));
+        }
+      }
+    }
+    if (choices.empty()) {
       report_others(schema, pointer, {});
       return R"(bare-text "\n")";
-    }
-    std::vector<std::string> choices;
-    for (const Json& value : schema.at("enum")) {
-      choices.push_back(
-          gbnf_literal(value.is_string() ? value.get<std::string>() : spaced_json(value)));
     }
     report_others(schema, pointer, {"enum"});
     return fmt::format(R"(({}) "\n")", fmt::join(choices, " | "));
@@ -224,6 +249,9 @@ class GrammarWriter {
     std::map<std::string, ArgumentTypes> types = types_of_arguments(tool_->parameters);
     std::size_t number = 0;
     for (const auto& [name, schema] : properties.items()) {
+      if (!can_stand_bare(name, kXmlNameEnds)) {
+        continue;  // If it is required, it counts as unlisted below.
+      }
       const std::string pointer = (Json::json_pointer("/properties") / name).to_string();
       const bool is_required = required.erase(name) > 0;
       body += fmt::format(

@@ -17,7 +17,8 @@ struct CallGrammar {
 // The control tokens in a form's tags, by spelling. A grammar's text alone would refuse them.
 using TagTokens = std::map<std::string, Token, std::less<>>;
 
-// What may follow the reasoning. Throws kInvalidArgument if `choice` asks for a missing tool.
+// What may follow the reasoning. Throws kInvalidArgument if `choice` asks for a missing tool, if
+// the form cannot spell a tool's name, or if the schemas are too large together.
 CallGrammar call_grammar(const OutputFormat& format, const ToolChoice& choice,
                          const TagTokens& tokens = {});
 

@@ -11,11 +11,6 @@ namespace {
 
 constexpr std::string_view kJsonQuote = "\"";
 
-std::string_view trimmed(std::string_view text) {
-  text.remove_prefix(std::min(text.find_first_not_of(kJsonBlanks), text.size()));
-  return text.substr(0, text.find_last_not_of(kJsonBlanks) + 1);  // npos + 1 is 0.
-}
-
 // Templates show an earlier call's null as Python does, and models follow them.
 std::string json_of_word(std::string_view word) {
   for (const auto& [python, json] :
@@ -107,7 +102,7 @@ class GemmaCallReader final : public CallReader {
   }
 
   Step read_name() {
-    const std::string_view piece = unread().take(unread().text.find_first_of("{<\n"));
+    const std::string_view piece = unread().take(unread().text.find_first_of(kGemmaNameEnds));
     word_ += piece;
     hold(piece);
     if (unread().text.empty() || unread().awaits(kGemmaCallClose)) {
@@ -115,10 +110,10 @@ class GemmaCallReader final : public CallReader {
     }
     const bool has_arguments = unread().text.starts_with('{');
     if (!(has_arguments || unread().text.starts_with(kGemmaCallClose)) ||
-        !may_call(trimmed(word_))) {
+        !may_call(without_outer_blanks(word_))) {
       return give_up();
     }
-    start_call(trimmed(std::exchange(word_, {})));
+    start_call(without_outer_blanks(std::exchange(word_, {})));
     return has_arguments ? open(unread().take(1)) : finish();
   }
 
@@ -176,7 +171,7 @@ class GemmaCallReader final : public CallReader {
     if (unread().text.empty()) {
       return starved();
     }
-    const std::string word(trimmed(std::exchange(word_, {})));
+    const std::string word(without_outer_blanks(std::exchange(word_, {})));
     if (word.empty()) {
       return go(State::kBroken);
     }

@@ -30,6 +30,10 @@ inline constexpr std::string_view kGemmaCallClose = "<tool_call|>";
 inline constexpr std::string_view kGemmaCallPrefix = "call:";
 inline constexpr std::string_view kGemmaQuote = "<|\"|>";
 
+// These forms have no escapes, so the first such character ends a name.
+inline constexpr std::string_view kXmlNameEnds = "<>\n";  // A tool's or a parameter's.
+inline constexpr std::string_view kGemmaNameEnds = "{<\n";
+
 // The tag with which a call begins. In the Llama form it is optional.
 constexpr std::string_view opening_tag(ToolForm form) {
   return form == ToolForm::kLlama   ? kPythonTag

@@ -10,6 +10,11 @@ namespace cairn {
 
 inline constexpr std::string_view kJsonBlanks = " \t\r\n";
 
+inline std::string_view without_outer_blanks(std::string_view text) {
+  text.remove_prefix(std::min(text.find_first_not_of(kJsonBlanks), text.size()));
+  return text.substr(0, text.find_last_not_of(kJsonBlanks) + 1);  // npos + 1 is 0.
+}
+
 // Output that has arrived and that no reader has taken, in whole characters. A reader leaves it
 // only while it may be the start of a tag, so it stays short and little is looked at twice.
 struct Unread {

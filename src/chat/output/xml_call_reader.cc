@@ -78,7 +78,7 @@ class XmlCallReader final : public CallReader {
 
   // A function's name or a parameter's, up to its '>'.
   Step read_label() {
-    const std::string_view piece = unread().take(unread().text.find_first_of("<>\n"));
+    const std::string_view piece = unread().take(unread().text.find_first_of(kXmlNameEnds));
     label_ += piece;
     hold(piece);
     if (unread().text.empty() && !unread().end) {

@@ -1,6 +1,6 @@
 #include "chat/output/call_grammar.h"
 
-#include <gtest/gtest.h>
+#include <gmock/gmock.h>
 
 #include "base/error.h"
 #include "support/generated_vocabulary.h"
@@ -115,6 +115,45 @@ TEST(XmlCallGrammarTest, TakesAnyParameterWhereTheSchemaDoesNotListThemAll) {
        {"{}", R"({"properties": {"a": {}}})", R"({"additionalProperties": false})"}) {
     EXPECT_FALSE(matches(xml_grammar(closed), call)) << closed;
   }
+}
+
+TEST(XmlCallGrammarTest, LeavesOutParametersAndValuesThatItCannotWrite) {
+  const auto call_with = [](const std::string& name, const std::string& value) {
+    return "<tool_call>\n<function=f>\n<parameter=" + name + ">\n" + value +
+           "\n</parameter>\n</function>\n</tool_call>";
+  };
+  const CallGrammar optional =
+      xml_grammar(R"({"properties": {"a>": {}, "b\u0000": {}, "c": {"enum": ["\u0000", "x"]}}})");
+  EXPECT_EQ(optional.rules, xml_grammar(R"({"properties": {"c": {"enum": ["x"]}}})").rules);
+  EXPECT_TRUE(optional.unenforced.empty());
+
+  const CallGrammar no_value = xml_grammar(R"({"properties": {"c": {"enum": ["\u0000"]}}})");
+  EXPECT_TRUE(matches(no_value, call_with("c", "x")));
+  EXPECT_THAT(no_value.unenforced, testing::ElementsAre("f#/properties/c/enum"));
+
+  const CallGrammar no_name =
+      xml_grammar(R"({"properties": {"b\u0000": {}}, "required": ["b\u0000"]})");
+  EXPECT_TRUE(matches(no_name, call_with("b", "x")));
+  EXPECT_THAT(no_name.unenforced, testing::Contains("f#/required"));
+}
+
+TEST(CallGrammarNamesTest, RefusesOnlyANameThatTheFormCannotSpell) {
+  const auto forced = [](ToolForm form, const std::string& name) {
+    return call_grammar({.tool_form = form, .tools = {{name}}}, {Choice::kRequired});
+  };
+  const std::string zero("a\0b", 3);
+  const std::map<ToolForm, std::vector<std::string>> refused = {
+      {ToolForm::kXml, {zero, "a<b", "a>b", "a\nb"}},
+      {ToolForm::kGemma, {zero, "a<b", "a{b", "a\nb", " a", "a\t"}}};
+  for (const auto& entry : refused) {
+    for (const std::string& name : entry.second) {
+      EXPECT_THAT([&] { forced(entry.first, name); },
+                  testing::ThrowsMessage<Error>(testing::HasSubstr("cannot spell")))
+          << name;
+    }
+    EXPECT_NO_THROW(forced(entry.first, "é.b: c"));
+  }
+  EXPECT_TRUE(matches(forced(ToolForm::kLlama, zero), R"({"name": "a\u0000b", "parameters": {}})"));
 }
 
 CallGrammar gemma_grammar(const std::string& schema, Choice choice = Choice::kRequired) {
