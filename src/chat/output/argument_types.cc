@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "chat/chat_json.h"
+#include "text/grammar/schema.h"
 
 namespace cairn {
 namespace {
@@ -68,20 +69,24 @@ class TypeFinder {
     if (reference == schema.end() || !reference->is_string()) {
       return nullptr;
     }
-    const auto& pointer = reference->get_ref<const std::string&>();
-    work_ += pointer.size();
+    const auto& target = reference->get_ref<const std::string&>();
+    work_ += target.size();
+    const std::optional<std::string> pointer = local_pointer(target);
+    if (!pointer) {
+      return nullptr;
+    }
     const Json* value = document_;
     try {
-      for (std::size_t begin = 1; begin < pointer.size();) {
-        const std::size_t end = pointer.find('/', begin + 1);
+      for (std::size_t begin = 0; begin < pointer->size();) {
+        const std::size_t end = pointer->find('/', begin + 1);
         work_ += value->size() / kKeysPerTypeWork;
-        value = &value->at(Json::json_pointer(pointer.substr(begin, end - begin)));
+        value = &value->at(Json::json_pointer(pointer->substr(begin, end - begin)));
         begin = end;
       }
     } catch (const Json::exception&) {
-      return nullptr;  // It points nowhere, or outside the document.
+      return nullptr;  // It points nowhere.
     }
-    return pointer.empty() ? nullptr : value;
+    return value;
   }
 
   void add_type_names(const Json& schema, std::set<std::string_view>& names) {

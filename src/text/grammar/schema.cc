@@ -261,11 +261,11 @@ class SchemaReader {
       schema.choices.push_back({schemas_of(value, pointer), name == "oneOf"});
     } else if (name == "$ref") {
       require(value.is_string(), pointer, "a string");
-      const auto& target = value.get_ref<const std::string&>();
-      if (target != "#" && !target.starts_with("#/")) {
+      const std::optional<std::string> target = local_pointer(value.get_ref<const std::string&>());
+      if (!target) {
         return false;
       }
-      schema.all_of.push_back(schema_at(percent_decoded(target.substr(1)), pointer));
+      schema.all_of.push_back(schema_at(*target, pointer));
     } else {
       return false;
     }
@@ -394,6 +394,13 @@ class SchemaReader {
 };
 
 }  // namespace
+
+std::optional<std::string> local_pointer(std::string_view reference) {
+  if (reference != "#" && !reference.starts_with("#/")) {
+    return std::nullopt;
+  }
+  return percent_decoded(reference.substr(1));
+}
 
 std::deque<Schema> read_schemas(const Json& document, std::string_view pointer,
                                 Pointers& unenforced, std::size_t& total_work) {

@@ -78,6 +78,10 @@ struct Schema {
 
 using Pointers = std::set<std::string>;
 
+// The JSON pointer that the value of a $ref stands for. Absent unless it points into its own
+// document.
+std::optional<std::string> local_pointer(std::string_view reference);
+
 // Reads the schema at `pointer` and all that it reaches. The first of them is that schema. Adds the
 // keywords that it passes over to `unenforced`, and its work to `total_work`. Throws
 // kInvalidArgument.
