@@ -12,35 +12,20 @@ constexpr std::size_t kAddedTokensInPart = 256;
 
 }  // namespace
 
-AddedTokens::AddedTokens(const llama_vocab* vocabulary) {
+AddedTokens::AddedTokens(const llama_vocab* vocabulary) : vocabulary_(vocabulary) {
   constexpr int kKinds =
       LLAMA_TOKEN_ATTR_USER_DEFINED | LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN;
   const llama_token size = llama_vocab_n_tokens(vocabulary);
   for (llama_token token = 0; token < size; ++token) {
     const llama_token_attr attributes = llama_vocab_get_attr(vocabulary, token);
     if ((attributes & kKinds) == LLAMA_TOKEN_ATTR_USER_DEFINED) {
-      const char* text = llama_vocab_get_text(vocabulary, token);
-      takes_blanks_[text] = (attributes & LLAMA_TOKEN_ATTR_RSTRIP) != 0;
-      first_bytes_.set(static_cast<unsigned char>(*text));
+      spellings_.add(llama_vocab_get_text(vocabulary, token), token);
     }
   }
 }
 
-AddedTokens::Spelt AddedTokens::longest_at_start(std::string_view text) const {
-  Spelt longest;
-  if (!first_bytes_[static_cast<unsigned char>(text.front())]) {
-    return longest;
-  }
-  for (std::size_t length = 1; length <= text.size(); ++length) {
-    const auto entry = takes_blanks_.lower_bound(text.substr(0, length));
-    if (entry == takes_blanks_.end() || !entry->first.starts_with(text.substr(0, length))) {
-      break;
-    }
-    if (entry->first.size() == length) {
-      longest = {length, entry->second};
-    }
-  }
-  return longest;
+bool AddedTokens::takes_blanks_after(Token token) const {
+  return (llama_vocab_get_attr(vocabulary_, token) & LLAMA_TOKEN_ATTR_RSTRIP) != 0;
 }
 
 // Among spellings that overlap, libllama takes the longest first. So a token surely ends where one
@@ -60,10 +45,10 @@ std::vector<std::string_view> AddedTokens::split(std::string_view text) const {
       begin = at;
       count = 0;
     }
-    const Spelt spelt = longest_at_start(text.substr(at));
+    const SpellingTable::Match spelt = spellings_.longest_at_start(text.substr(at));
     if (spelt.length > 0 && at >= reach) {
       ++count;
-      token_end = spelt.takes_blanks_after ? 0 : at + spelt.length;
+      token_end = takes_blanks_after(spelt.token) ? 0 : at + spelt.length;
     }
     reach = std::max(reach, at + spelt.length);
   }

@@ -1,10 +1,10 @@
 #pragma once
 
-#include <bitset>
 #include <cstddef>
-#include <map>
 #include <string_view>
 #include <vector>
+
+#include "text/spelling_table.h"
 
 struct llama_vocab;
 
@@ -20,15 +20,10 @@ class AddedTokens {
   std::vector<std::string_view> split(std::string_view text) const;
 
  private:
-  struct Spelt {
-    std::size_t length = 0;
-    bool takes_blanks_after = false;
-  };
+  bool takes_blanks_after(Token token) const;
 
-  Spelt longest_at_start(std::string_view text) const;
-
-  std::map<std::string_view, bool> takes_blanks_;
-  std::bitset<256> first_bytes_;
+  const llama_vocab* vocabulary_;
+  SpellingTable spellings_;
 };
 
 }  // namespace cairn

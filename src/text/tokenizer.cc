@@ -125,9 +125,7 @@ Tokenizer::Tokenizer(const Metadata& metadata)
     }
     const llama_token_attr attributes = llama_vocab_get_attr(vocabulary_, token);
     if ((attributes & (LLAMA_TOKEN_ATTR_CONTROL | LLAMA_TOKEN_ATTR_UNKNOWN)) != 0) {
-      const std::string_view text = llama_vocab_get_text(vocabulary_, token);
-      control_tokens_.emplace(text, token);
-      control_first_bytes_.set(static_cast<unsigned char>(text.front()));
+      control_tokens_.add(llama_vocab_get_text(vocabulary_, token), token);
     }
   }
 }
@@ -158,7 +156,8 @@ std::vector<Token> Tokenizer::encode(const MarkedText& text, std::vector<std::si
   };
   for (const MarkedText::Range& range : text.template_ranges()) {
     for (std::size_t at = std::max(range.begin, done); at < range.end;) {
-      const Match match = control_token_at(bytes.substr(at, range.end - at));
+      const SpellingTable::Match match =
+          control_tokens_.longest_at_start(bytes.substr(at, range.end - at));
       if (match.length == 0) {
         ++at;
         continue;
@@ -203,24 +202,6 @@ void Tokenizer::add_ends(std::span<const Token> tokens, MarkedText::Range spelle
     ends[first + index] = end;
     end -= std::min(piece(tokens[index]).size(), end - spelled.begin);
   }
-}
-
-Tokenizer::Match Tokenizer::control_token_at(std::string_view text) const {
-  Match longest;
-  if (!control_first_bytes_[static_cast<unsigned char>(text.front())]) {
-    return longest;
-  }
-  for (std::size_t length = 1; length <= text.size(); ++length) {
-    const std::string_view start = text.substr(0, length);
-    const auto entry = control_tokens_.lower_bound(start);
-    if (entry == control_tokens_.end() || !entry->first.starts_with(start)) {
-      break;
-    }
-    if (entry->first.size() == length) {
-      longest = {entry->second, length};
-    }
-  }
-  return longest;
 }
 
 void Tokenizer::encode_plain(std::string_view bytes, std::vector<Token>& tokens) const {

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <bitset>
 #include <cstddef>
-#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -13,6 +11,7 @@
 #include "base/token.h"
 #include "text/added_tokens.h"
 #include "text/marked_text.h"
+#include "text/spelling_table.h"
 #include "weights/metadata.h"
 
 struct llama_model;
@@ -67,17 +66,12 @@ class Tokenizer {
 
  private:
   struct LazyTrie;
-  struct Match {
-    Token token = 0;
-    std::size_t length = 0;  // 0: no match.
-  };
 
   // Both add to `ends` unless it is null.
   std::vector<Token> encode(const MarkedText& text, std::vector<std::size_t>* ends) const;
   std::vector<Token> encode_prompt(const MarkedText& text, std::vector<std::size_t>* ends) const;
   void add_ends(std::span<const Token> tokens, MarkedText::Range spelled,
                 std::vector<std::size_t>& ends) const;
-  Match control_token_at(std::string_view text) const;
   void encode_plain(std::string_view bytes, std::vector<Token>& tokens) const;
   std::string text_of(Token token) const;
 
@@ -86,8 +80,7 @@ class Tokenizer {
   std::size_t size_;
   AddedTokens added_tokens_;
   std::vector<Token> end_tokens_;
-  std::map<std::string_view, Token> control_tokens_;
-  std::bitset<256> control_first_bytes_;
+  SpellingTable control_tokens_;
   std::shared_ptr<LazyTrie> trie_;
 };
 

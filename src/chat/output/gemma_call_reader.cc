@@ -183,16 +183,8 @@ class GemmaCallReader final : public CallReader {
     return write(kJsonQuote, std::exchange(is_in_key_, false) ? State::kColon : State::kAfterValue);
   }
 
-  std::string_view take_before(std::string_view tag) {
-    Unread ahead = unread();
-    while (!ahead.text.empty() && !ahead.text.starts_with(tag) && !ahead.awaits(tag)) {
-      ahead.take(ahead.text.find(tag.front(), 1));
-    }
-    return unread().take(unread().text.size() - ahead.text.size());
-  }
-
   Step read_marked_text() {
-    add_arguments(escape_json(take_before(kGemmaQuote)));
+    add_arguments(escape_json(unread().take_before(kGemmaQuote)));
     if (!unread().text.starts_with(kGemmaQuote)) {
       return starved();
     }
@@ -218,7 +210,7 @@ class GemmaCallReader final : public CallReader {
   // The rest stays as it was written, so that the client can show the model its mistake.
   Step read_broken() {
     settle();
-    add_arguments(take_before(kGemmaCallClose));
+    add_arguments(unread().take_before(kGemmaCallClose));
     if (!unread().text.starts_with(kGemmaCallClose)) {
       return starved();
     }

@@ -95,11 +95,7 @@ class OutputParser::Stages {
 
   void read_reasoning(Unread& unread, OutputEvents& events) {
     const std::string& tag = format_.reasoning.close;
-    Unread ahead = unread;
-    while (!ahead.text.empty() && !ahead.text.starts_with(tag) && !ahead.awaits(tag)) {
-      ahead.take(ahead.text.find(tag.front(), 1));
-    }
-    reasoning_.read(unread.take(unread.text.size() - ahead.text.size()), events);
+    reasoning_.read(unread.take_before(tag), events);
     if (unread.text.starts_with(tag)) {
       unread.take(tag.size());
       reasoning_.close(events);

@@ -29,6 +29,15 @@ struct Unread {
 
   std::string_view take_blanks() { return take(text.find_first_not_of(kJsonBlanks)); }
 
+  // Up to `tag`, or to what may prove to be its start.
+  std::string_view take_before(std::string_view tag) {
+    Unread ahead = *this;
+    while (!ahead.text.empty() && !ahead.text.starts_with(tag) && !ahead.awaits(tag)) {
+      ahead.take(ahead.text.find(tag.front(), 1));
+    }
+    return take(text.size() - ahead.text.size());
+  }
+
   // Whether all of the text is a start of `tag`, short of the whole.
   bool stops_inside(std::string_view tag) const {
     return text.size() < tag.size() && tag.starts_with(text);

@@ -34,8 +34,7 @@ class GrammarMatcher {
   // `logits` with negative infinity for each token that it does not allow.
   std::vector<float> mask(std::span<const float> logits);
 
-  // The bytes of its states and masks, and how many nodes of the trie it has had to visit.
-  std::size_t cached_bytes() const { return automaton_.bytes(); }
+  // How many nodes of the trie it has had to visit.
   std::size_t visited_nodes() const { return visited_nodes_; }
 
  private:

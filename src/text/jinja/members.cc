@@ -4,6 +4,7 @@
 #include <span>
 
 #include "text/jinja/builtins.h"
+#include "text/jinja/formatting.h"
 #include "text/jinja/loop.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"

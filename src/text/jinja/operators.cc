@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "text/jinja/formatting.h"
 #include "text/jinja/printing.h"
 #include "text/jinja/strings.h"
 

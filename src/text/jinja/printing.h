@@ -13,8 +13,4 @@ Value to_repr(const Value& value);
 // Hugging Face's tojson(ensure_ascii=False, indent=None, separators=None, sort_keys=False).
 Value to_json(const Value& value, const Arguments& arguments);
 
-// `pattern % values`, with %s, %r, %d, %f and %%, and str.format with plain fields.
-Value format_percent(const MarkedText& pattern, const Value& values);
-Value format_braces(const MarkedText& pattern, const Arguments& arguments);
-
 }  // namespace cairn::jinja
