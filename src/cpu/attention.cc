@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/error.h"
+#include "cpu/block_selector.h"
 
 namespace cairn {
 namespace {
@@ -144,14 +145,19 @@ PageQuery* AttentionRunner::list_queries(const Block& block, const SpanRows& spa
   for (std::size_t row = first_row; row < end_row; ++row) {
     const auto [first_key, end_key] = block.keys_of(span, row);
     const std::size_t first_exact = block.group->first_exact(page, span.position(op, row));
-    const std::size_t begin =
-        std::max(page_tokens_before(first_key, page), kind.is_exact() ? first_exact : 0);
-    const std::size_t end =
-        std::min(page_tokens_before(end_key, page), kind.is_exact() ? kPageTokens : first_exact);
+    PageQuery visit = {
+        nullptr, std::max(page_tokens_before(first_key, page), kind.is_exact() ? first_exact : 0),
+        std::min(page_tokens_before(end_key, page), kind.is_exact() ? kPageTokens : first_exact),
+        nullptr};
+    if (op.is_sparse()) {
+      keep_selected({workspace_->row(op.blocks, row), workspace_->width(op.blocks)},
+                    op.block_tokens, page, visit);
+    }
     const float* queries = workspace_->row(op.query, row);
-    for (std::size_t index = 0; index < heads && begin < end; ++index) {
-      *visits++ = {queries + (block.kv_head * heads + index) * op.query_stride(), begin, end,
-                   &results[(row - block.first_row) * heads + index]};
+    for (std::size_t index = 0; index < heads && visit.begin < visit.end; ++index) {
+      visit.query = queries + (block.kv_head * heads + index) * op.query_stride();
+      visit.result = &results[(row - block.first_row) * heads + index];
+      *visits++ = visit;
     }
   }
   return visits;
@@ -167,7 +173,7 @@ void AttentionRunner::visit(const Block& block, PageKind kind, std::size_t page,
       ++span;
       continue;
     }
-    const std::byte* next = block.first_read(*span, page + 1);
+    const std::byte* next = block.op->is_sparse() ? nullptr : block.first_read(*span, page + 1);
     PageQuery* end = visits;
     for (; span != block.spans.end() && block.memory_of(*span, kind, page) == memory; ++span) {
       end = list_queries(block, *span, kind, page, results, end);

@@ -1,9 +1,9 @@
 #include "cpu/cache_writer.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "cpu/tile_writer.h"
+#include "cpu/turns.h"
 
 namespace cairn {
 namespace {
@@ -55,7 +55,6 @@ void CacheWriter::list_runs(const op::Attention& op, const PageGroup& group,
   }
 }
 
-// In double, since a float angle at position 100,000 is off by a hundredth of a radian.
 void CacheWriter::compute_turns(const Step& step) {
   for (std::size_t index = 0; index < turns_.size(); ++index) {
     const Rope& rope = program_->ropes[index];
@@ -64,12 +63,7 @@ void CacheWriter::compute_turns(const Step& step) {
     auto* turns = turns_[index].as<float>();
     for (const Step::Span& span : step.spans()) {
       for (std::size_t row = 0; row < span.rows; ++row, turns += 2 * pairs) {
-        for (std::size_t pair = 0; pair < pairs; ++pair) {
-          const double angle =
-              static_cast<double>(span.first_position + row) * rope.frequencies[pair];
-          turns[pair] = static_cast<float>(std::cos(angle) * rope.magnitude);
-          turns[pairs + pair] = static_cast<float>(std::sin(angle) * rope.magnitude);
-        }
+        write_turns(rope, span.first_position + row, turns);
       }
     }
   }

@@ -1,11 +1,12 @@
 #include "cpu/cpu_backend.h"
 
 #include <algorithm>
-#include <map>
 #include <variant>
 
 #include "base/error.h"
 #include "cpu/attention.h"
+#include "cpu/block_selector.h"
+#include "cpu/causal_convolution.h"
 #include "cpu/cpu_memory.h"
 #include "cpu/cpu_ops.h"
 #include "cpu/delta_net.h"
@@ -14,6 +15,8 @@
 #include "cpu/linear.h"
 #include "cpu/row_ops.h"
 #include "cpu/span_ops.h"
+#include "cpu/stream_ops.h"
+#include "cpu/table_reader.h"
 #include "cpu/workspace.h"
 
 namespace cairn {
@@ -41,12 +44,9 @@ class CpuBackend final : public CpuOps {
         experts_(program, resources_->weights, space_),
         attention_(program, space_),
         delta_net_(program, space_),
-        draft_log_(program, space_) {
-    for (const Op& any : program.ops) {
-      if (const auto* embed = std::get_if<op::Embed>(&any)) {
-        encoded_rows_.try_emplace(embed->table);
-      }
-    }
+        selector_(program, space_),
+        draft_log_(program, space_),
+        tables_(program, space_) {
     for (const Program& side : program.sides) {
       add_side(std::make_unique<CpuBackend>(side, resources_));
     }
@@ -83,10 +83,13 @@ class CpuBackend final : public CpuOps {
         continue;
       }
       draft_log_.restore(index, step);
-      if (const auto* net = std::get_if<op::DeltaNet>(&program().ops[index])) {
+      const Op& any = program().ops[index];
+      if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
         delta_net_.replay(*net, step);
+      } else if (const auto* convolution = std::get_if<op::CausalConvolution>(&any)) {
+        replay_convolution(*convolution, step, space_);
       } else {
-        replay_delay(std::get<op::Delay>(program().ops[index]), step, space_);
+        replay_delay(std::get<op::Delay>(any), step, space_);
       }
     }
   }
@@ -99,30 +102,7 @@ class CpuBackend final : public CpuOps {
     delta_net_.reserve(space_.rows);
     attention_.begin(step);
     draft_log_.reserve(step.draft_rows());
-    // A read can fail, and a drafter embeds only after the model's recurrent layers have advanced.
-    for (auto& [table, rows] : encoded_rows_) {
-      read_rows(*table, step.tokens(), rows);
-    }
-  }
-
-  // Rows are read from the file one by one, so the table takes no resident memory.
-  void read_rows(const Tensor& table, std::span<const Token> tokens, Buffer& rows) {
-    rows.reserve(tokens.size() * table.row_bytes());
-    space_.for_each_row([&](std::size_t row, std::size_t /*thread*/) {
-      table.file->copy(table.row_range(static_cast<std::size_t>(tokens[row]), 1),
-                       rows.data() + row * table.row_bytes());
-    });
-  }
-
-  void run(const op::Embed& op, const Step& /*step*/) {
-    const Tensor& table = *op.table;
-    const Buffer& rows = encoded_rows_.at(&table);
-    space_.for_each_row([&](std::size_t row, std::size_t /*thread*/) {
-      const std::byte* encoded = rows.data() + row * table.row_bytes();
-      float* output = space_.row(op.output, row);
-      decode_values(table.type, encoded, {output, table.columns()});
-      space_.kernels.rows.scale(output, op.scale, table.columns(), output);
-    });
+    tables_.begin(step);
   }
 
   // Empty for all.
@@ -138,6 +118,12 @@ class CpuBackend final : public CpuOps {
     run_row_op(op, space_, wanted_channels(op.value, step));
   }
 
+  void run(const op::Embed& op, const Step& /*step*/) { tables_.run(op); }
+  void run(const op::EmbedNgrams& op, const Step& /*step*/) { tables_.run(op); }
+  void run(const op::NormStreams& op, const Step& /*step*/) { run_stream_op(op, space_); }
+  void run(const op::SumStreams& op, const Step& /*step*/) { run_stream_op(op, space_); }
+  void run(const op::SpreadStreams& op, const Step& /*step*/) { run_stream_op(op, space_); }
+  void run(const op::MatchStreams& op, const Step& /*step*/) { run_stream_op(op, space_); }
   void run(const op::RmsNorm& op, const Step& /*step*/) { run_row_op(op, space_); }
   void run(const op::Add& op, const Step& /*step*/) { run_row_op(op, space_); }
   void run(const op::Copy& op, const Step& /*step*/) { run_row_op(op, space_); }
@@ -146,6 +132,8 @@ class CpuBackend final : public CpuOps {
   void run(const op::GatedLinear& op, const Step& /*step*/) { linear_.run(op); }
   void run(const op::Attention& op, const Step& step) { attention_.run(op, step); }
   void run(const op::DeltaNet& op, const Step& step) { delta_net_.run(op, step); }
+  void run(const op::SelectBlocks& op, const Step& step) { selector_.run(op, step); }
+  void run(const op::CausalConvolution& op, const Step& step) { run_convolution(op, step, space_); }
   void run(const op::Delay& op, const Step& step) { run_span_op(op, step, space_); }
   void run(const op::Recall& op, const Step& step) { run_span_op(op, step, space_); }
   void run(const op::SpanConvolution& op, const Step& step) { run_span_op(op, step, space_); }
@@ -168,8 +156,9 @@ class CpuBackend final : public CpuOps {
   ExpertRunner experts_;
   AttentionRunner attention_;
   DeltaNetRunner delta_net_;
+  BlockSelector selector_;
   DraftLog draft_log_;
-  std::map<const Tensor*, Buffer> encoded_rows_;  // The step's, of each embedding table.
+  TableReader tables_;
 };
 
 }  // namespace

@@ -1,13 +1,14 @@
 #include "cpu/cpu_memory.h"
 
-#include <set>
 #include <variant>
 
 #include "base/machine.h"
 #include "cpu/attention.h"
+#include "cpu/block_selector.h"
 #include "cpu/delta_net.h"
 #include "cpu/experts.h"
 #include "cpu/linear.h"
+#include "cpu/table_reader.h"
 #include "cpu/workspace.h"
 
 namespace cairn {
@@ -25,6 +26,10 @@ std::size_t vector_floats(const Op& any) {
     floats = net->convolution.size();
   } else if (const auto* convolution = std::get_if<op::SpanConvolution>(&any)) {
     floats = convolution->base.size();
+  } else if (const auto* causal = std::get_if<op::CausalConvolution>(&any)) {
+    floats = causal->weights.size();
+  } else if (const auto* streams = std::get_if<op::NormStreams>(&any)) {
+    floats = streams->norms.size() * streams->norms.front().weight.size();
   }
   return floats;
 }
@@ -59,16 +64,11 @@ std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options,
   std::size_t bytes = LinearRunner::scratch_bytes(program, threads, rows) +
                       ExpertRunner::scratch_bytes(program, threads, rows) +
                       AttentionRunner::scratch_bytes(program, threads, rows) +
-                      DeltaNetRunner::scratch_bytes(program, threads, rows);
+                      DeltaNetRunner::scratch_bytes(program, threads, rows) +
+                      BlockSelector::scratch_bytes(program, threads) +
+                      TableReader::scratch_bytes(program, rows);
   for (std::size_t index = 0; index < program.widths.size(); ++index) {
     bytes += mapped_bytes(Workspace::value_bytes(program, {index}, rows, outputs));
-  }
-  std::set<const Tensor*> tables;
-  for (const Op& any : program.ops) {
-    const auto* embed = std::get_if<op::Embed>(&any);
-    if (embed != nullptr && tables.insert(embed->table).second) {
-      bytes += mapped_bytes(rows * embed->table->row_bytes());
-    }
   }
   for (const Program& side : program.sides) {
     bytes += cpu_scratch_bytes(side, options, rows, outputs);

@@ -133,7 +133,8 @@ void DeltaNetRunner::advance(const op::DeltaNet& op, const CacheLayout& layout,
   for (std::size_t row = stretch.first_row; row < stretch.first_row + stretch.rows; ++row) {
     float* output = space.row(op.output, row) + first;
     space.kernels.rows.normalize(output, op.norm, output);
-    space.kernels.rows.gate_by_silu(output, space.row(op.gate, row) + first, op.head_size, output);
+    space.kernels.rows.gate_by(op.gate_activation)(output, space.row(op.gate, row) + first,
+                                                   op.head_size, output);
   }
 }
 

@@ -10,6 +10,9 @@ std::vector<Value> recurrent_inputs(const Op& any) {
   if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
     return {net->qkv, net->alpha, net->beta};
   }
+  if (const auto* convolution = std::get_if<op::CausalConvolution>(&any)) {
+    return {convolution->input};
+  }
   if (const auto* delay = std::get_if<op::Delay>(&any)) {
     return {delay->input};
   }

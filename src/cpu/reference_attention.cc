@@ -32,6 +32,11 @@ struct TokenAttention {
   const CacheLayout& layout;
   const Step::Span& span;
   std::size_t position;
+  const Row& blocks;  // In sparse attention.
+
+  bool is_selected(std::size_t key) const {
+    return !op.is_sparse() || std::ranges::count(blocks, key / op.block_tokens) > 0;
+  }
 
   HeadPage page_of(std::size_t key, std::size_t kv_head) const {
     const PageKind kind = layout.group_of(op.kv_layer).records();
@@ -61,7 +66,7 @@ struct TokenAttention {
     std::vector<std::size_t> keys;
     const std::size_t end = op.reach == op::Attention::Reach::kPast ? position : position + 1;
     for (std::size_t key = op.first_key; key < end; ++key) {
-      if (op.kv.window == 0 || position - key < op.kv.window) {
+      if ((op.kv.window == 0 || position - key < op.kv.window) && is_selected(key)) {
         keys.push_back(key);
       }
     }
@@ -108,8 +113,12 @@ void attend(const op::Attention& op, const Program& program, const CacheLayout& 
   if (op.reach == kSpan) {
     fail(ErrorCode::kUnsupported, "the reference cannot attend to later tokens");
   }
-  const TokenAttention token{op, program.ropes[op.rope], layout, span,
-                             op.reach == kPast ? span.first_position : position};
+  const TokenAttention token{op,
+                             program.ropes[op.rope],
+                             layout,
+                             span,
+                             op.reach == kPast ? span.first_position : position,
+                             values[op.blocks.index]};
   const std::size_t size = op.kv.head_size;
   for (std::size_t head = 0; head < op.kv.heads && op.stores(); ++head) {
     // Copies, since the two may be one value.
@@ -122,6 +131,49 @@ void attend(const op::Attention& op, const Program& program, const CacheLayout& 
                head_of(values[op.query.index], head, op.query_stride()),
                head_of(values[op.output.index], head, size));
   }
+}
+
+void select_blocks(const op::SelectBlocks& op, const Program& program, const CacheLayout& layout,
+                   const Step::Span& span, std::size_t position, std::span<Row> values) {
+  const Rope& rope = program.ropes[op.rope];
+  const std::size_t block_tokens = op.shape.block_tokens;
+  const std::size_t page_blocks = kPageTokens / block_tokens;
+  const auto keys_of = [&](std::size_t block) {
+    return layout.index_keys(span.page(layout.index_kind(op.index_layer), block / page_blocks),
+                             op.index_layer);
+  };
+  const std::size_t whole = (position + 1) / block_tokens;
+  if ((position + 1) % block_tokens == 0) {
+    Row& key = values[op.key.index];
+    rotate(key, rope, (whole - 1) * block_tokens);
+    for (std::size_t channel = 0; channel < key.size(); ++channel) {
+      store_value(key[channel], keys_of(whole - 1), channel, (whole - 1) % page_blocks);
+    }
+  }
+  if (op.heads == 0) {
+    return;
+  }
+  Row scores(whole);
+  for (std::size_t head = 0; head < op.heads; ++head) {
+    const Head query = head_of(values[op.query.index], head, op.shape.head_size);
+    rotate(query, rope, position);
+    for (std::size_t block = 0; block < whole; ++block) {
+      double product = 0;
+      for (std::size_t channel = 0; channel < query.size(); ++channel) {
+        product += query[channel] * keys_of(block).decode(block % page_blocks, channel);
+      }
+      scores[block] += std::max(product, 0.0);
+    }
+  }
+  Row chosen(whole);
+  std::iota(chosen.begin(), chosen.end(), 0);
+  std::ranges::stable_sort(chosen, {},
+                           [&](double block) { return -scores[static_cast<std::size_t>(block)]; });
+  chosen.resize(std::min(whole, op.count));
+  chosen.push_back(static_cast<double>(whole));
+  chosen.resize(op.count + 1, INFINITY);
+  std::ranges::sort(chosen);
+  values[op.output.index] = chosen;
 }
 
 }  // namespace cairn::reference

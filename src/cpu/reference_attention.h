@@ -13,5 +13,7 @@ namespace cairn::reference {
 // pass one at a time, so it throws kUnsupported for Reach::kSpan.
 void attend(const op::Attention& op, const Program& program, const CacheLayout& layout,
             const Step::Span& span, std::size_t position, std::span<Row> values);
+void select_blocks(const op::SelectBlocks& op, const Program& program, const CacheLayout& layout,
+                   const Step::Span& span, std::size_t position, std::span<Row> values);
 
 }  // namespace cairn::reference

@@ -12,6 +12,8 @@
 #include <vector>
 
 #include "cpu/reference_attention.h"
+#include "cpu/reference_streams.h"
+#include "cpu/table_reader.h"
 
 namespace cairn {
 namespace {
@@ -49,6 +51,23 @@ Row run_expert(const op::Experts& op, std::size_t expert, const Row& input) {
   return multiply(*op.down, hidden, expert);
 }
 
+// Also moves the history on by `input`.
+Row convolve(const Row& input, const std::vector<float>& weights, std::size_t dilation,
+             float* history) {
+  const std::size_t channels = input.size();
+  Row window(history, history + (weights.size() - channels) * dilation);
+  window.insert(window.end(), input.begin(), input.end());
+  Row output(channels);
+  for (std::size_t index = 0; index < weights.size(); ++index) {
+    const std::size_t channel = index % channels;
+    output[channel] += weights[index] * window[(index - channel) * dilation + channel];
+  }
+  for (std::size_t index = channels; index < window.size(); ++index) {
+    history[index - channels] = static_cast<float>(window[index]);
+  }
+  return output;
+}
+
 // What each SpanConvolution has had as input from the sequence's rows so far, the newest first.
 using SpanInputs = std::map<const op::SpanConvolution*, std::deque<Row>>;
 
@@ -58,12 +77,13 @@ class TokenRun {
   TokenRun(const Program& program, const Step& step, const Step::Span& span, std::size_t row,
            std::byte* recurrent, SpanInputs& span_inputs)
       : program_(program),
+        step_(step),
         layout_(step.layout()),
         span_(span),
         recurrent_(recurrent),
         span_inputs_(span_inputs),
-        token_(static_cast<std::size_t>(step.tokens()[row])),
-        position_(span.first_position + row - span.first_row) {
+        row_(row),
+        position_(span.position(row)) {
     for (const std::size_t width : program.widths) {
       values_.emplace_back(width);
     }
@@ -79,9 +99,25 @@ class TokenRun {
 
   void run(const op::Embed& op) {
     std::vector<float> row(op.table->columns());
-    decode_values(op.table->type, op.table->row_range(token_, 1).data(), row);
+    const auto token = static_cast<std::size_t>(step_.tokens()[row_]);
+    decode_values(op.table->type, op.table->row_range(token, 1).data(), row);
     std::ranges::transform(row, at(op.output).begin(), [&](double x) { return x * op.scale; });
   }
+
+  void run(const op::EmbedNgrams& op) {
+    std::vector<float> row(op.table->columns());
+    auto output = at(op.output).begin();
+    for (const op::EmbedNgrams::Head& head : op.heads) {
+      const std::size_t source = ngram_row(op, head, step_, row_);
+      decode_values(op.table->type, op.table->row_range(source, 1).data(), row);
+      output = std::ranges::copy(row, output).out;
+    }
+  }
+
+  void run(const op::NormStreams& op) { run_stream_op(op, values_); }
+  void run(const op::SumStreams& op) { run_stream_op(op, values_); }
+  void run(const op::SpreadStreams& op) { run_stream_op(op, values_); }
+  void run(const op::MatchStreams& op) { run_stream_op(op, values_); }
 
   void run(const op::RmsNorm& op) {
     at(op.output) = at(op.input);
@@ -159,18 +195,17 @@ class TokenRun {
 
   void run(const op::Attention& op) { attend(op, program_, layout_, span_, position_, values_); }
 
-  // Also moves the history on by this token.
-  Row convolve(const op::DeltaNet& op, float* history) {
-    const std::size_t channels = op.channels();
-    Row window(history, history + op.history_floats());
-    window.insert(window.end(), at(op.qkv).begin(), at(op.qkv).end());
-    Row mixed(channels);
-    for (std::size_t index = 0; index < window.size(); ++index) {
-      mixed[index % channels] += window[index] * op.convolution[index];
-      if (index >= channels) {
-        history[index - channels] = static_cast<float>(window[index]);
-      }
-    }
+  void run(const op::SelectBlocks& op) {
+    select_blocks(op, program_, layout_, span_, position_, values_);
+  }
+
+  void run(const op::CausalConvolution& op) {
+    at(op.output) = convolve(at(op.input), op.weights, op.dilation,
+                             layout_.recurrent(recurrent_, op.recurrent_layer));
+  }
+
+  Row mix_inputs(const op::DeltaNet& op, float* history) {
+    Row mixed = convolve(at(op.qkv), op.convolution, 1, history);
     std::ranges::transform(mixed, mixed.begin(), silu);
     for (std::size_t head = 0; head < 2 * op.key_heads; ++head) {
       const Head values = head_of(mixed, head, op.head_size);
@@ -183,7 +218,7 @@ class TokenRun {
   void run(const op::DeltaNet& op) {
     const std::size_t size = op.head_size;
     float* states = layout_.recurrent(recurrent_, op.recurrent_layer);
-    Row mixed = convolve(op, states + op.state_floats());
+    Row mixed = mix_inputs(op, states + op.state_floats());
     for (std::size_t head = 0; head < op.value_heads; ++head) {
       const Head query = head_of(mixed, head % op.key_heads, size);
       const Head key = head_of(mixed, op.key_heads + head % op.key_heads, size);
@@ -202,7 +237,7 @@ class TokenRun {
       }
       normalize(output, op.norm);
       for (std::size_t column = 0; column < size; ++column) {
-        output[column] *= silu(at(op.gate)[head * size + column]);
+        output[column] *= activate(op.gate_activation, at(op.gate)[head * size + column]);
       }
     }
   }
@@ -241,11 +276,12 @@ class TokenRun {
   void run(const op::KeepOutputs& /*op*/) {}
 
   const Program& program_;
+  const Step& step_;
   const CacheLayout& layout_;
   const Step::Span& span_;
   std::byte* recurrent_;
   SpanInputs& span_inputs_;
-  std::size_t token_;
+  std::size_t row_;
   std::size_t position_;
   std::vector<Row> values_;
 };

@@ -1,7 +1,7 @@
 #include "gpu/host_undo.h"
 
 #include <algorithm>
-#include <variant>
+#include <optional>
 
 namespace cairn::gpu {
 namespace {
@@ -16,10 +16,8 @@ bool advances_in_place(const Step::Span& span) {
 
 HostUndo::HostUndo(const Program& host_program) {
   for (const Op& any : host_program.ops) {
-    if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
-      layers_.push_back(net->recurrent_layer);
-    } else if (const auto* delay = std::get_if<op::Delay>(&any)) {
-      layers_.push_back(delay->recurrent_layer);
+    if (const std::optional<std::size_t> layer = recurrent_layer_of(any)) {
+      layers_.push_back(*layer);
     }
   }
   for (const std::size_t layer : layers_) {

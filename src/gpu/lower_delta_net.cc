@@ -149,7 +149,7 @@ void lower_delta_net(const op::DeltaNet& op, Lowering& lowering) {
     return graph.reshape(node, {op.head_size, op.value_heads, low.rows()});
   };
   low.set(op.output, low.gated(low.normalize(by_head(mixed), op.norm), by_head(low.get(op.gate)),
-                               Activation::kSilu));
+                               op.gate_activation));
 }
 
 void lower_replay(const op::DeltaNet& op, Lowering& lowering) {

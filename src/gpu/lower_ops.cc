@@ -161,7 +161,14 @@ struct Lower {
 
   void operator()(const op::Attention& op) const { lower_attention(op, low); }
   void operator()(const op::DeltaNet& op) const { lower_delta_net(op, low); }
+  void operator()(const op::NormStreams& op) const { lower_streams(op, low); }
+  void operator()(const op::SumStreams& op) const { lower_streams(op, low); }
+  void operator()(const op::SpreadStreams& op) const { lower_streams(op, low); }
+  void operator()(const op::MatchStreams& op) const { lower_streams(op, low); }
   void operator()(const op::Embed& /*op*/) const { ensure(false, "the CPU embeds"); }
+  void operator()(const op::EmbedNgrams& /*op*/) const { ensure(false, "the CPU embeds"); }
+  void operator()(const op::SelectBlocks& /*op*/) const { ensure(false, "the CPU selects"); }
+  void operator()(const op::CausalConvolution& /*op*/) const { ensure(false, "the CPU convolves"); }
   void operator()(const op::Delay& /*op*/) const { ensure(false, "the CPU delays"); }
   void operator()(const op::Recall& /*op*/) const { ensure(false, "the CPU recalls"); }
 };

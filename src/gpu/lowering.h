@@ -60,6 +60,10 @@ void lower(const Op& op, Lowering& lowering);
 
 void lower_attention(const op::Attention& op, Lowering& lowering);
 void lower_delta_net(const op::DeltaNet& op, Lowering& lowering);
+void lower_streams(const op::NormStreams& op, Lowering& low);
+void lower_streams(const op::SumStreams& op, Lowering& low);
+void lower_streams(const op::SpreadStreams& op, Lowering& low);
+void lower_streams(const op::MatchStreams& op, Lowering& low);
 // Advances the batches' states by rows of the draft log.
 void lower_replay(const op::DeltaNet& op, Lowering& lowering);
 

@@ -45,6 +45,9 @@ struct AccessOf {
     if (op.stores()) {
       access.reads.insert(access.reads.end(), {op.key, op.value});
     }
+    if (op.reads() && op.is_sparse()) {
+      access.reads.push_back(op.blocks);
+    }
     return access;
   }
   Access operator()(const op::DeltaNet& op) const {
@@ -56,6 +59,17 @@ struct AccessOf {
     return {{op.input, op.dynamic}, {op.output}};
   }
   Access operator()(const op::KeepOutputs& op) const { return {op.values, op.values}; }
+  Access operator()(const op::EmbedNgrams& op) const { return {{}, {op.output}}; }
+  Access operator()(const op::SelectBlocks& op) const {
+    return op.heads > 0 ? Access{{op.query, op.key}, {op.output}} : Access{{op.key}, {}};
+  }
+  Access operator()(const op::CausalConvolution& op) const { return {{op.input}, {op.output}}; }
+  Access operator()(const op::NormStreams& op) const { return {{op.input}, {op.output}}; }
+  Access operator()(const op::SumStreams& op) const { return {{op.input}, {op.output}}; }
+  Access operator()(const op::SpreadStreams& op) const {
+    return {{op.input, op.gates, op.accumulate ? op.output : op.input}, {op.output}};
+  }
+  Access operator()(const op::MatchStreams& op) const { return {{op.left, op.right}, {op.output}}; }
 };
 
 template <class... Kinds>
@@ -106,6 +120,15 @@ std::size_t layer_of(const Program& program, std::size_t index) {
          1;
 }
 
+// These read what only the host has: the file, the state of a drafter or a convolution, and the
+// pages of sparse attention, of which a query reads too few to be worth a copy on the device.
+bool needs_host(const Op& any) {
+  const auto* attention = std::get_if<op::Attention>(&any);
+  return is_any<op::Embed, op::EmbedNgrams, op::Delay, op::Recall, op::CausalConvolution,
+                op::SelectBlocks>(any) ||
+         (attention != nullptr && attention->is_sparse());
+}
+
 std::vector<Place> place_ops(const Program& program, const Placement& placement) {
   const auto is_known = [&](Place place) { return !place || *place < placement.devices.size(); };
   if (placement.layers.size() != program.layer_starts.size() || !is_known(placement.head) ||
@@ -118,8 +141,7 @@ std::vector<Place> place_ops(const Program& program, const Placement& placement)
   for (std::size_t index = 0; index < program.ops.size(); ++index) {
     const Op& any = program.ops[index];
     const std::size_t layer = layer_of(program, index);
-    // The first three read what only the host has: the file, or a drafter's state and features.
-    const bool stays = is_any<op::Embed, op::Delay, op::Recall>(any) ||
+    const bool stays = needs_host(any) ||
                        (is_any<op::Experts>(any) && layer < placement.cpu_expert_layers) ||
                        (is_any<op::Attention, op::DeltaNet>(any) && placement.cache_on_cpu);
     places.push_back(stays ? Place() : (index >= head ? placement.head : placement.layers[layer]));
@@ -193,9 +215,28 @@ Program host_program(const Program& program, const Placement& placement) {
 
 std::string describe_op(const Program& program, std::size_t index) {
   static constexpr std::array<const char*, std::variant_size_v<Op>> kNames = {
-      "embedding",        "norm",    "sum",       "copy",      "gate",  "soft cap", "projection",
-      "gated projection", "experts", "attention", "delta net", "delay", "recall",   "convolution",
-      "choice of outputs"};
+      "embedding",
+      "norm",
+      "sum",
+      "copy",
+      "gate",
+      "soft cap",
+      "projection",
+      "gated projection",
+      "experts",
+      "attention",
+      "delta net",
+      "delay",
+      "recall",
+      "convolution",
+      "choice of outputs",
+      "n-gram embedding",
+      "indexer",
+      "convolution",
+      "norm of the streams",
+      "sum of the streams",
+      "spread to the streams",
+      "match of the streams"};
   const char* name = kNames[program.ops[index].index()];
   return index >= head_start(program)
              ? fmt::format("the {} of the output layer", name)

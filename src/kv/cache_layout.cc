@@ -44,6 +44,9 @@ CacheLayout::CacheLayout(StateShape shape, CacheSettings settings, std::size_t c
     resolve_tail(group, context);
     place_layers(group);
   }
+  for (const IndexShape& layer : shape_.index_layers) {
+    place_index_layer(layer);
+  }
   for (const std::size_t floats : shape_.recurrent_floats) {
     recurrent_offsets_.push_back(recurrent_bytes_);
     recurrent_bytes_ += round_up(floats * sizeof(float), 64);
@@ -141,8 +144,24 @@ void CacheLayout::place_layers(PageGroup& group) {
   }
 }
 
+void CacheLayout::place_index_layer(const IndexShape& shape) {
+  if (groups_.back().index_layers.empty() || groups_.back().drafts != shape.drafts) {
+    groups_.push_back({.index = groups_.size(), .drafts = shape.drafts});
+  }
+  PageGroup& group = groups_.back();
+  const CacheType asked = (shape.drafts ? settings_.draft_types : settings_.layers.front()).keys;
+  const Tile keys{asked == CacheType::kF32 ? asked : CacheType::kF16, Side::kKeys, shape.head_size,
+                  nullptr, kPageTokens / shape.block_tokens};
+  group.index_layers.push_back(index_places_.size());
+  index_places_.push_back({group.records(), keys, group.record_bytes});
+  group.record_bytes += keys.bytes();
+  group.record_key_bytes = group.record_bytes;
+}
+
 std::span<const PageGroup> CacheLayout::own_groups() const {
-  return {groups_.begin(), std::ranges::find_if(groups_, &PageGroup::drafts)};
+  return {groups_.begin(), std::ranges::find_if(groups_, [](const PageGroup& group) {
+            return group.drafts || !group.index_layers.empty();
+          })};
 }
 
 bool CacheLayout::can_be_cut_anywhere() const {
@@ -196,6 +215,12 @@ HeadPage CacheLayout::head(PageKind kind, std::byte* page, std::size_t layer,
           {place.types.values, Side::kValues, head_size, keys + place.key_bytes}};
 }
 
+Tile CacheLayout::index_keys(std::byte* page, std::size_t layer) const {
+  Tile keys = index_places_[layer].keys;
+  keys.data = page + index_places_[layer].offset;
+  return keys;
+}
+
 std::size_t CacheLayout::rotation(std::size_t layer, Side side) const {
   const LayerTypes types = record_types(layer);
   const CacheFamily family = describe(side == Side::kKeys ? types.keys : types.values).family;
@@ -220,6 +245,10 @@ void CacheLayout::copy_tokens(PageKind kind, std::byte* from, std::byte* to,
       source.keys.copy_tokens(tokens, target.keys);
       source.values.copy_tokens(tokens, target.values);
     }
+  }
+  for (const std::size_t layer : groups_[kind.group].index_layers) {
+    index_keys(from, layer)
+        .copy_tokens(tokens / shape_.index_layers[layer].block_tokens, index_keys(to, layer));
   }
 }
 

@@ -21,10 +21,18 @@ struct KvShape {
   bool drafts = false;     // It is a drafter's. Such layers come after the model's own.
 };
 
+// What one indexer of sparse attention keeps: a key for each whole block of tokens.
+struct IndexShape {
+  std::size_t head_size = 0;
+  std::size_t block_tokens = 0;  // It divides kPageTokens.
+  bool drafts = false;
+};
+
 // What a program's ops keep between steps. An op holds an index into one of the lists.
 struct StateShape {
   std::vector<KvShape> kv_layers;
   std::vector<std::size_t> recurrent_floats;
+  std::vector<IndexShape> index_layers = {};
 
   // The first of kv_layers: those that are not a drafter's.
   std::span<const KvShape> own_layers() const;
@@ -48,7 +56,9 @@ class CacheLayout {
   // What was asked for, with an entry for each of the model's own layers, window_types applied.
   const CacheSettings& settings() const { return settings_; }
   // At least one. The model's own come first, and among those the one with no window.
+  // Those of index keys come last.
   std::span<const PageGroup> groups() const { return groups_; }
+  // Those of the model's own keys and values.
   std::span<const PageGroup> own_groups() const;
   const PageGroup& group_of(std::size_t layer) const { return groups_[layers_[layer].group]; }
   // Each group's records, then its exact pages.
@@ -78,6 +88,10 @@ class CacheLayout {
 
   // `layer` is one of the group of `kind`.
   HeadPage head(PageKind kind, std::byte* page, std::size_t layer, std::size_t head) const;
+  // The kind of page that holds an index layer's keys, and those keys. They are F16, or F32 beside
+  // attention keys of that type.
+  PageKind index_kind(std::size_t layer) const { return index_places_[layer].kind; }
+  Tile index_keys(std::byte* page, std::size_t layer) const;
   // The width of the Hadamard transforms that a layer's rows pass before they are stored in either
   // kind of page; 1 for none.
   std::size_t rotation(std::size_t layer, Side side) const;
@@ -98,17 +112,24 @@ class CacheLayout {
     Place record;
     Place exact;
   };
+  struct IndexPlace {
+    PageKind kind;
+    Tile keys;  // Without their data.
+    std::size_t offset = 0;
+  };
 
   void check_settings();
   LayerTypes asked_types(std::size_t layer) const;
   void form_groups();
   void resolve_tail(PageGroup& group, std::size_t context) const;
   void place_layers(PageGroup& group);
+  void place_index_layer(const IndexShape& shape);
 
   StateShape shape_;
   CacheSettings settings_;
   std::vector<PageGroup> groups_;
   std::vector<Layer> layers_;
+  std::vector<IndexPlace> index_places_;
   std::vector<std::size_t> recurrent_offsets_;
   std::size_t recurrent_bytes_ = 0;
 };

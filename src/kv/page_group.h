@@ -47,9 +47,11 @@ struct CacheBytes {
 // p - k < window, reads it exact if p - k < tail or k is in the sink, and else from its record.
 struct PageGroup {
   std::size_t index = 0;
-  std::size_t window = 0;           // 0: none.
-  bool drafts = false;              // Its layers are a drafter's.
-  std::vector<std::size_t> layers;  // Into StateShape::kv_layers, ascending.
+  std::size_t window = 0;                // 0: none.
+  bool drafts = false;                   // Its layers are a drafter's.
+  std::vector<std::size_t> layers = {};  // Into StateShape::kv_layers, ascending.
+  // Into StateShape::index_layers. A group of these has no other layers, and only plain records.
+  std::vector<std::size_t> index_layers = {};
 
   std::size_t requested_tail = 0;
   // After rounding and capping. It is 0 when no layer's type is quantised.

@@ -75,6 +75,10 @@ std::size_t Step::draft_rows() const {
   return rows;
 }
 
+const Step::Span& Step::span_at(std::size_t row) const {
+  return *(std::ranges::upper_bound(spans_, row, {}, &Span::first_row) - 1);
+}
+
 Step::Span& Step::span_of(const SequenceState& state) {
   const auto span = std::ranges::find(spans_, &state, &Span::state);
   ensure(span != spans_.end(), "the sequence is in the step");

@@ -45,6 +45,7 @@ class Step {
     bool is_side = false;
     std::span<const float> features;  // See add_side.
 
+    std::size_t position(std::size_t row) const { return first_position + row - first_row; }
     std::size_t kept_rows() const { return rows - drafts + accepted; }
     // The accepted drafts, which advance the recurrent state in place. It may have no rows.
     Stretch replay() const;
@@ -80,6 +81,7 @@ class Step {
 
   const CacheLayout& layout() const { return pool_->layout(); }
   std::span<const Span> spans() const { return spans_; }
+  const Span& span_at(std::size_t row) const;
   std::span<const Token> tokens() const { return tokens_; }
   std::size_t draft_rows() const;
   // The rows that need logits, ascending.

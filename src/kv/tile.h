@@ -36,10 +36,11 @@ struct Tile {
   Side side = Side::kKeys;
   std::size_t head_size = 0;
   std::byte* data = nullptr;
+  std::size_t key_count = kPageTokens;  // Fewer where a key stands for a block of tokens.
 
   bool is_float() const { return describe(type).family == CacheFamily::kFloat; }
   std::size_t rows() const { return side == Side::kKeys ? head_size : kPageTokens; }
-  std::size_t columns() const { return side == Side::kKeys ? kPageTokens : head_size; }
+  std::size_t columns() const { return side == Side::kKeys ? key_count : head_size; }
   std::size_t bytes() const;
 
   std::size_t float_index(std::size_t row, std::size_t column) const {

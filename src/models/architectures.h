@@ -18,6 +18,7 @@ void record_qwen3(Decoder& decoder);
 void record_qwen3moe(Decoder& decoder);
 void record_qwen35(Decoder& decoder);
 void record_qwen35moe(Decoder& decoder);
+void record_qwen4exp(Decoder& decoder);
 
 // What relatives and drafters share with them.
 inline constexpr AttentionStyle kQwen35Attention{.head_norms = true, .gated = true};

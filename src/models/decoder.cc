@@ -29,11 +29,11 @@ Decoder::Decoder(Program& program, ModelReader& reader, const RopeOverrides& rop
   // Blocks that draft later tokens are counted with the layers, but logits do not need them.
   const std::size_t blocks = reader.size("block_count");
   const std::size_t drafting = reader.count("nextn_predict_layers");
-  if (drafting >= blocks || !has(blocks - drafting - 1, "attn_norm.weight")) {
+  if (drafting >= blocks || !has_layer(reader, blocks - drafting - 1)) {
     reader.reject(fmt::format("it lacks the {} blocks that its settings name", blocks));
   }
   program.layers = blocks - drafting;
-  for (std::size_t block = layers(); block < blocks && has(block, "attn_norm.weight"); ++block) {
+  for (std::size_t block = layers(); block < blocks && has_layer(reader, block); ++block) {
     reader.skip(in_layer(block, ""));
   }
   program.architecture = reader.architecture();
@@ -73,7 +73,7 @@ void Decoder::add_keep_outputs() {
 void Decoder::finish() {
   add_keep_outputs();
   const char* head = reader().has("output.weight") ? "output" : "token_embd";
-  const Value input = add_norm("output_norm");
+  const Value input = final_state_ ? *final_state_ : add_norm("output_norm");
   program().logits = add_linear(head, input, value("logits", program().vocabulary_size));
   add_soft_cap(program().logits);
   program().trained_context = std::max(read_trained_context(reader()), context());

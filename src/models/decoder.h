@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <vector>
 
 #include "models/recorder.h"
@@ -21,6 +22,9 @@ class Decoder : public Recorder {
   // Declares a value from before the layers that they read, like the residual stream.
   void carry(Value value) { carried_.push_back(value); }
 
+  // Names what the head reads, for an architecture that has no final norm.
+  void end_with(Value state) { final_state_ = state; }
+
   // Records the final norm and the logits.
   void finish();
 
@@ -28,6 +32,7 @@ class Decoder : public Recorder {
   void add_keep_outputs();
 
   std::vector<Value> carried_;
+  std::optional<Value> final_state_;
 };
 
 }  // namespace cairn

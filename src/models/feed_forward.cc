@@ -96,10 +96,14 @@ void add_feed_forward(Recorder& recorder, std::size_t layer, std::string_view no
 }
 
 void add_experts(Recorder& recorder, std::size_t layer, std::string_view norm) {
+  add_experts(recorder, layer, recorder.add_norm(in_layer(layer, norm)), /*accumulate=*/true);
+}
+
+void add_experts(Recorder& recorder, std::size_t layer, Value input, bool accumulate) {
   op::Experts experts = read_experts(recorder, layer);
-  experts.input = recorder.add_norm(in_layer(layer, norm));
+  experts.input = input;
   experts.output = recorder.residual();
-  experts.accumulate = true;
+  experts.accumulate = accumulate;
   recorder.add_linear(in_layer(layer, "ffn_gate_inp"), experts.input, experts.scores);
   recorder.add(experts);
   if (recorder.has(layer, "ffn_down_shexp.weight")) {

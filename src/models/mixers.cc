@@ -9,15 +9,6 @@
 namespace cairn {
 namespace {
 
-std::vector<float> transpose(const Tensor& matrix) {
-  const std::vector<float> values = decode_tensor(matrix);
-  std::vector<float> transposed(values.size());
-  for (std::size_t index = 0; index < values.size(); ++index) {
-    transposed[index % matrix.columns() * matrix.rows() + index / matrix.columns()] = values[index];
-  }
-  return transposed;
-}
-
 // One matrix gives the queries, then the keys, then the values.
 void add_fused_inputs(Recorder& recorder, std::size_t layer, const op::Attention& attention,
                       Value input) {
@@ -148,9 +139,10 @@ void add_attention(Recorder& recorder, std::size_t layer, const AttentionStyle& 
   add_attention_output(recorder, layer, attention.output, style.post_norm);
 }
 
-void add_delta_net(Recorder& recorder, std::size_t layer) {
+Value add_delta_net_heads(Recorder& recorder, std::size_t layer, Value input, Activation gate) {
   ModelReader& reader = recorder.reader();
   op::DeltaNet net;
+  net.gate_activation = gate;
   net.key_heads = reader.size("ssm.group_count");
   net.value_heads = reader.size("ssm.time_step_rank");
   net.head_size = reader.size("ssm.state_size");
@@ -165,15 +157,11 @@ void add_delta_net(Recorder& recorder, std::size_t layer) {
   net.beta = recorder.value("beta", net.value_heads);
   net.output = recorder.value("mixed", width);
 
-  const Value input = recorder.add_norm(in_layer(layer, "attn_norm"));
-  const auto projection = [&](const char* name, Value output) {
-    return recorder.read_projection(in_layer(layer, name), input, output);
-  };
-  recorder.add(op::Linear{input,
-                          {projection("attn_qkv", net.qkv), projection("attn_gate", net.gate),
-                           projection("ssm_alpha", net.alpha), projection("ssm_beta", net.beta)}});
-  net.convolution =
-      transpose(reader.matrix(in_layer(layer, "ssm_conv1d.weight"), net.taps, net.channels()));
+  const auto name = [&](const char* part) { return in_layer(layer, part); };
+  recorder.add_pairs(
+      input, {{name("attn_qkv_gate"), name("attn_qkv"), name("attn_gate"), net.qkv, net.gate},
+              {name("ssm_beta_alpha"), name("ssm_beta"), name("ssm_alpha"), net.beta, net.alpha}});
+  net.convolution = reader.taps(in_layer(layer, "ssm_conv1d.weight"), net.taps, net.channels());
   net.decay_rate = reader.vector(in_layer(layer, "ssm_a"), net.value_heads);
   net.alpha_bias = reader.vector(in_layer(layer, "ssm_dt.bias"), net.value_heads);
   net.norm = recorder.read_norm(in_layer(layer, "ssm_norm"), net.head_size);
@@ -181,7 +169,13 @@ void add_delta_net(Recorder& recorder, std::size_t layer) {
   net.recurrent_layer = states.size();
   states.push_back(net.state_floats() + net.history_floats());
   recorder.add(net);
-  recorder.add_to_residual(in_layer(layer, "ssm_out"), net.output);
+  return net.output;
+}
+
+void add_delta_net(Recorder& recorder, std::size_t layer) {
+  const Value input = recorder.add_norm(in_layer(layer, "attn_norm"));
+  recorder.add_to_residual(in_layer(layer, "ssm_out"),
+                           add_delta_net_heads(recorder, layer, input, Activation::kSilu));
 }
 
 }  // namespace cairn

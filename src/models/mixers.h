@@ -31,6 +31,9 @@ void add_attention_inputs(Recorder& recorder, std::size_t layer, const op::Atten
 void add_attention_output(Recorder& recorder, std::size_t layer, Value mixed,
                           bool post_norm = false);
 
+// A delta net from its normed `input` to what ssm_out takes.
+Value add_delta_net_heads(Recorder& recorder, std::size_t layer, Value input, Activation gate);
+
 // The whole block, with a new KV layer unless it shares one.
 void add_attention(Recorder& recorder, std::size_t layer, const AttentionStyle& style);
 void add_delta_net(Recorder& recorder, std::size_t layer);

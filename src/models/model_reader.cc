@@ -106,6 +106,18 @@ double ModelReader::positive(std::string_view key, std::optional<double> fallbac
   return value;
 }
 
+std::vector<std::uint64_t> ModelReader::numbers(std::string_view key) const {
+  const std::string name = full_key(key);
+  if (!file_->metadata().contains(name)) {
+    return {};
+  }
+  const std::vector<std::int64_t>& list = file_->metadata().integers(name);
+  if (std::ranges::any_of(list, [](std::int64_t value) { return value < 0; })) {
+    reject(fmt::format("{} holds a negative number", name));
+  }
+  return {list.begin(), list.end()};
+}
+
 std::string ModelReader::text(std::string_view key, std::string_view fallback) const {
   return file_->metadata().text(full_key(key), fallback);
 }
@@ -139,6 +151,16 @@ std::vector<float> ModelReader::vector(const std::string& name, std::size_t size
     reject(fmt::format("tensor {} holds a value that is no finite number", name));
   }
   return values;
+}
+
+std::vector<float> ModelReader::taps(const std::string& name, std::size_t count,
+                                     std::size_t channels) {
+  const std::vector<float> values = decode_tensor(matrix(name, count, channels));
+  std::vector<float> transposed(values.size());
+  for (std::size_t index = 0; index < values.size(); ++index) {
+    transposed[index % count * channels + index / count] = values[index];
+  }
+  return transposed;
 }
 
 std::vector<float> ModelReader::optional_vector(const std::string& name, std::size_t size) {

@@ -32,6 +32,8 @@ class ModelReader {
   // A layer's attention window, or 0. The pattern is a list of flags, or else every period-th layer
   // has no window. Without a `period` for files that lack it, both settings must be there.
   std::size_t window(std::size_t layer, std::optional<std::size_t> period = {}) const;
+  // A list of numbers from 0 up. It is empty when absent.
+  std::vector<std::uint64_t> numbers(std::string_view key) const;
   std::string text(std::string_view key, std::string_view fallback) const;
 
   bool has(const std::string& tensor) const { return file_->find_tensor(tensor) != nullptr; }
@@ -40,6 +42,8 @@ class ModelReader {
   const Tensor& matrices(const std::string& name, std::size_t columns, std::size_t rows,
                          std::size_t count);
   std::vector<float> vector(const std::string& name, std::size_t size);
+  // A convolution's weights, as [tap][channel].
+  std::vector<float> taps(const std::string& name, std::size_t count, std::size_t channels);
   // Empty when the tensor is absent.
   std::vector<float> optional_vector(const std::string& name, std::size_t size);
 

@@ -12,6 +12,11 @@ std::string in_layer(std::size_t layer, std::string_view name) {
   return fmt::format("blk.{}.{}", layer, name);
 }
 
+bool has_layer(const ModelReader& reader, std::size_t layer) {
+  return reader.has(in_layer(layer, "attn_norm.weight")) ||
+         reader.has(in_layer(layer, "hc_attn_norm.weight"));
+}
+
 Recorder::Recorder(Program& program, ModelReader& reader, const RopeOverrides& rope)
     : program_(&program),
       reader_(&reader),
@@ -78,6 +83,28 @@ Value Recorder::add_norm(const std::string& name, Value input, Value output) {
 Value Recorder::add_linear(const std::string& name, Value input, Value output) {
   add(op::Linear{input, {read_projection(name, input, output)}});
   return output;
+}
+
+void Recorder::add_pairs(Value input, std::initializer_list<ProjectionPair> pairs) {
+  op::Linear linear{input, {}};
+  std::vector<op::Copy> copies;
+  for (const ProjectionPair& pair : pairs) {
+    if (!reader_->has(pair.joined + ".weight")) {
+      linear.projections.push_back(read_projection(pair.first, input, pair.first_output));
+      linear.projections.push_back(read_projection(pair.second, input, pair.second_output));
+      continue;
+    }
+    const std::size_t split = width(pair.first_output);
+    const std::size_t rest = width(pair.second_output);
+    const Value both = value(fmt::format("pair {}", copies.size()), split + rest);
+    linear.projections.push_back(read_projection(pair.joined, input, both));
+    copies.push_back({both, 0, pair.first_output, 0, split});
+    copies.push_back({both, split, pair.second_output, 0, rest});
+  }
+  add(std::move(linear));
+  for (const op::Copy& copy : copies) {
+    add(copy);
+  }
 }
 
 void Recorder::add_to_residual(const std::string& name, Value input) {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <initializer_list>
 #include <map>
 #include <string>
 #include <string_view>
@@ -14,6 +15,17 @@ namespace cairn {
 
 // "blk.LAYER.NAME"
 std::string in_layer(std::size_t layer, std::string_view name);
+// Whether the file has that layer, in any architecture.
+bool has_layer(const ModelReader& reader, std::size_t layer);
+
+// Two projections of one input. A file may have them as one matrix, the first's rows first.
+struct ProjectionPair {
+  std::string joined;
+  std::string first;
+  std::string second;
+  Value first_output;
+  Value second_output;
+};
 
 // Appends ops to a program, with weights from a reader; both must outlive it. Norms and projections
 // are named without their ".weight". The blocks in mixers.h and feed_forward.h are built on it:
@@ -46,6 +58,7 @@ class Recorder {
   Value add_norm(const std::string& name);
   Value add_norm(const std::string& name, Value input, Value output);
   Value add_linear(const std::string& name, Value input, Value output);
+  void add_pairs(Value input, std::initializer_list<ProjectionPair> pairs);
   // residual += projection of `input`
   void add_to_residual(const std::string& name, Value input);
   // residual = (residual + norm of `result`) * scale. It overwrites `result`.

@@ -19,10 +19,15 @@ struct Architecture {
 };
 
 constexpr std::array kArchitectures = {
-    Architecture{"gemma3", record_gemma3}, Architecture{"gemma4", record_gemma4, true},
-    Architecture{"llama", record_llama},   Architecture{"qwen2", record_qwen2},
-    Architecture{"qwen3", record_qwen3},   Architecture{"qwen3moe", record_qwen3moe, true},
-    Architecture{"qwen35", record_qwen35}, Architecture{"qwen35moe", record_qwen35moe, true},
+    Architecture{"gemma3", record_gemma3},
+    Architecture{"gemma4", record_gemma4, true},
+    Architecture{"llama", record_llama},
+    Architecture{"qwen2", record_qwen2},
+    Architecture{"qwen3", record_qwen3},
+    Architecture{"qwen3moe", record_qwen3moe, true},
+    Architecture{"qwen35", record_qwen35},
+    Architecture{"qwen35moe", record_qwen35moe, true},
+    Architecture{"qwen4exp", record_qwen4exp, true},
 };
 
 Program record(const Architecture& architecture, ModelReader& reader, const RopeOverrides& rope) {

@@ -17,4 +17,17 @@ std::vector<const Tensor*> weight_matrices(const Op& any) {
   return weights;
 }
 
+std::optional<std::size_t> recurrent_layer_of(const Op& any) {
+  if (const auto* net = std::get_if<op::DeltaNet>(&any)) {
+    return net->recurrent_layer;
+  }
+  if (const auto* convolution = std::get_if<op::CausalConvolution>(&any)) {
+    return convolution->recurrent_layer;
+  }
+  if (const auto* delay = std::get_if<op::Delay>(&any)) {
+    return delay->recurrent_layer;
+  }
+  return std::nullopt;
+}
+
 }  // namespace cairn

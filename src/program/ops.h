@@ -1,42 +1,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <optional>
 #include <variant>
 #include <vector>
 
+#include "base/token.h"
 #include "kv/cache_layout.h"
+#include "program/stream_ops.h"
+#include "program/value.h"
 #include "weights/tensor.h"
 
 namespace cairn {
-
-// Names a matrix of activations: one row a token, Program::widths[index] floats a row.
-struct Value {
-  std::size_t index = 0;
-};
-
-// y = x / sqrt(mean(x²) + epsilon) * weight
-struct Norm {
-  std::vector<float> weight;
-  float epsilon = 0;
-};
-
-// Rotates the first 2 * frequencies.size() channels of a head by position * frequency.
-struct Rope {
-  enum class Pairing {
-    kAdjacent,  // Channel 2i with 2i + 1.
-    kHalves,    // Channel i with i + frequencies.size().
-  };
-  Pairing pairing = Pairing::kHalves;
-  std::vector<double> frequencies;
-  double magnitude = 1;
-};
-
-enum class Activation {
-  kSilu,
-  kGelu,  // The tanh approximation.
-  kSigmoid,
-};
 
 namespace op {
 
@@ -45,6 +21,24 @@ struct Embed {
   const Tensor* table = nullptr;
   Value output;
   float scale = 1;
+};
+
+// Joins one row of `table` for each head. A head hashes the n-gram that ends at the token:
+//
+//   row = first_row + (token[0] * multipliers[0] xor token[-1] * multipliers[1] ...) % rows
+//
+// Before the sequence's start, and before an earlier `boundary`, every token counts as `boundary`.
+struct EmbedNgrams {
+  struct Head {
+    std::size_t tokens = 0;  // In its n-gram. They never fall from one head to the next.
+    std::size_t first_row = 0;
+    std::size_t rows = 0;
+  };
+  const Tensor* table = nullptr;
+  std::vector<std::uint64_t> multipliers;
+  std::vector<Head> heads;
+  Token boundary = 0;
+  Value output;
 };
 
 // Normalises each run of norm.weight.size() channels. It may work in place.
@@ -126,6 +120,24 @@ struct Experts {
   std::size_t hidden_width() const { return down->columns(); }
 };
 
+// The indexer of sparse attention. A row that ends a block stores `key` for it, rotated to the
+// block's first position. A row scores each whole block up to itself:
+//
+//   score = Σ max(0, rotated query[head] · key[block])
+//
+// `output` lists the `count` best, the lower on a tie, and the block that is not yet whole. They
+// ascend, and infinities fill the rest. It may overwrite its inputs.
+struct SelectBlocks {
+  Value query;
+  Value key;
+  Value output;
+  std::size_t heads = 0;  // With none it only stores, and has no query and no output.
+  std::size_t count = 0;
+  IndexShape shape;
+  std::size_t index_layer = 0;  // Into StateShape::index_layers.
+  std::size_t rope = 0;         // Into Program::ropes.
+};
+
 // Grouped-query attention. Normalises and rotates queries and keys, appends keys and values to the
 // cache, and attends within the layer's window. It may overwrite its inputs.
 struct Attention {
@@ -158,7 +170,11 @@ struct Attention {
   Role role = Role::kStoreAndRead;
   Reach reach = Reach::kCausal;
   std::size_t first_key = 0;  // No query sees an earlier one.
+  // In sparse attention a query sees only the blocks in its row of SelectBlocks::output.
+  std::size_t block_tokens = 0;
+  Value blocks;
 
+  bool is_sparse() const { return block_tokens > 0; }
   bool stores() const { return role != Role::kRead; }
   bool reads() const { return role != Role::kStore; }
   std::size_t query_stride() const { return gated ? 2 * kv.head_size : kv.head_size; }
@@ -169,7 +185,7 @@ struct Attention {
 //
 //   S = S * exp(decay_rate * softplus(alpha + alpha_bias))
 //   S = S + k ⊗ (v - Sᵀk) * sigmoid(beta)
-//   output = norm(Sᵀq / sqrt(head_size)) * silu(gate)
+//   output = norm(Sᵀq / sqrt(head_size)) * gate_activation(gate)
 //
 // Value head h uses key head h % key_heads. It may overwrite its inputs.
 struct DeltaNet {
@@ -186,12 +202,29 @@ struct DeltaNet {
   std::vector<float> decay_rate;
   std::vector<float> alpha_bias;
   Norm norm;
+  Activation gate_activation = Activation::kSilu;
   // Into StateShape::recurrent_floats: the heads' states, then the last taps - 1 rows of `qkv`.
   std::size_t recurrent_layer = 0;
 
   std::size_t channels() const { return (2 * key_heads + value_heads) * head_size; }
   std::size_t state_floats() const { return value_heads * head_size * head_size; }
   std::size_t history_floats() const { return (taps - 1) * channels(); }
+};
+
+// A causal depthwise convolution over a whole sequence, with zeros before it:
+//
+//   output[t][c] = Σ weights[tap][c] * input[t - (taps - 1 - tap) * dilation][c]
+//
+// It cannot work in place.
+struct CausalConvolution {
+  Value input;
+  Value output;
+  std::size_t taps = 0;
+  std::size_t dilation = 1;
+  std::vector<float> weights;
+  std::size_t recurrent_layer = 0;  // Into StateShape::recurrent_floats: the last past() inputs.
+
+  std::size_t past() const { return (taps - 1) * dilation; }
 };
 
 // output = the input of the token before, or zeros at position 0. It cannot work in place.
@@ -233,9 +266,13 @@ struct KeepOutputs {
 
 using Op = std::variant<op::Embed, op::RmsNorm, op::Add, op::Copy, op::Gate, op::SoftCap,
                         op::Linear, op::GatedLinear, op::Experts, op::Attention, op::DeltaNet,
-                        op::Delay, op::Recall, op::SpanConvolution, op::KeepOutputs>;
+                        op::Delay, op::Recall, op::SpanConvolution, op::KeepOutputs,
+                        op::EmbedNgrams, op::SelectBlocks, op::CausalConvolution, op::NormStreams,
+                        op::SumStreams, op::SpreadStreams, op::MatchStreams>;
 
 // The weights that it multiplies by. An embedding table is not among them.
 std::vector<const Tensor*> weight_matrices(const Op& any);
+// The entry of StateShape::recurrent_floats that it advances.
+std::optional<std::size_t> recurrent_layer_of(const Op& any);
 
 }  // namespace cairn

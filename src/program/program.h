@@ -24,6 +24,7 @@ struct Program {
   std::vector<Rope> ropes;
   Value logits;
   std::optional<Value> features;  // Returned with the logits, for the same rows.
+  std::optional<Value> streams;   // The residual, in a model where that is several streams.
   StateShape state;
   // The first op of each layer. The ops before are the embedding, and the last layer's run on to
   // the logits.

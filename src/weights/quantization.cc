@@ -114,9 +114,11 @@ Role role_of(std::string_view name) {
   return name.find(".ffn_down") != std::string_view::npos ? Role::kFfnDown : Role::kOther;
 }
 
-// Convolutions are small, and a router's rounding would change which experts run.
+// Convolutions and the gates of streams are small, and a router's rounding would change which
+// experts run.
 bool is_matrix(const TensorPlan& tensor) {
-  constexpr std::array kExact = {"ssm_conv1d.weight", "_conv_base", "ffn_gate_inp.weight"};
+  constexpr std::array kExact = {"_conv1d.weight", "_conv_base", "_inject.weight",
+                                 "ffn_gate_inp.weight"};
   return tensor.rows() > 1 &&
          std::ranges::none_of(kExact, [&](const char* end) { return tensor.name.ends_with(end); });
 }
@@ -242,6 +244,8 @@ void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorP
       tensor.type = fitting_type(GGML_TYPE_Q6_K, tensor.columns());
     } else if (tensor.name == "per_layer_model_proj.weight") {
       tensor.type = GGML_TYPE_BF16;  // llama.cpp leaves it as Gemma 4's checkpoints have it.
+    } else if (is_matrix(tensor) && tensor.name.find(".indexer.") != std::string::npos) {
+      tensor.type = GGML_TYPE_BF16;  // Like a router, it makes a choice.
     }
   }
 }

@@ -107,6 +107,29 @@ MODELS = {
 }
 
 
+# libllama lacks it. With eight index heads, two blocks hardly ever tie at a score of zero.
+FLASH_NEXT = MODELS["qwen35moe"][1] | {
+    "num_hidden_layers": 6,
+    "max_position_embeddings": 1024,
+    "output_gate_type": "sigmoid",
+    "hc_lowrank": 20,
+    "ple_layer_ids": [2],
+    "ple_embed_dim": 40,
+    "heads_per_ngram": 2,
+    "ngram_vocab_size_base": 50,
+    "split_ngram_parts": 4,
+    "indexer_n_heads": 8,
+    "indexer_kv_heads": 1,
+    "indexer_head_dim": 20,
+    "indexer_budget": 64,
+    "indexer_compress_ratio": 4,
+}
+
+
+def flash_next(**changes):
+    return random_model("qwen4_exp_text", **copy.deepcopy(SIZES | FLASH_NEXT | changes))
+
+
 def random_model(model_type, **settings):
     """A model in which every tensor matters: the default initialisation hides most of them."""
     config = AutoConfig.for_model(model_type, **settings)

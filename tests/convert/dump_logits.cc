@@ -3,6 +3,7 @@
 #include <cstdio>
 #include <exception>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -13,14 +14,16 @@ namespace cairn {
 namespace {
 
 void dump_logits(const char* path, std::span<char*> ids) {
+  const bool is_exact = ids.front() == std::string_view("--f32-cache");
   std::vector<Token> tokens;
-  for (const char* id : ids) {
+  for (const char* id : ids.subspan(is_exact ? 1 : 0)) {
     tokens.push_back(std::stoi(id));
   }
   const ModelFile file(path);
   const Program program = load_program(file);
   const auto backend = make_cpu_backend(program);
-  PagePool pool{CacheLayout(program.state)};
+  const CacheType type = is_exact ? CacheType::kF32 : CacheType::kF16;
+  PagePool pool{CacheLayout(program.state, {{{type, type}}})};
   SequenceState sequence;
   Step step(pool);
   step.add(sequence, tokens, Logits::kAll);
@@ -35,7 +38,7 @@ void dump_logits(const char* path, std::span<char*> ids) {
 
 int main(int argc, char** argv) {
   if (argc < 3) {
-    std::fputs("usage: dump_logits MODEL.gguf TOKEN_ID...\n", stderr);
+    std::fputs("usage: dump_logits MODEL.gguf [--f32-cache] TOKEN_ID...\n", stderr);
     return 2;
   }
   try {

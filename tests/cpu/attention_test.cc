@@ -57,7 +57,8 @@ class AttentionRun {
                            .query_norm = {},
                            .key_norm = {},
                            .scale = 2 / std::sqrt(static_cast<float>(size)),
-                           .value_norm = {}};
+                           .value_norm = {},
+                           .blocks = {}};
     Program program;
     program.widths = {kHeads * size, size, size, kHeads * size};
     program.ropes.emplace_back();

@@ -52,7 +52,8 @@ void run_steps(Backend& backend, const CacheSettings& cache) {
 }
 
 TEST(CpuMemory, StepsOfAnyShapeAllocateWhatWasPlannedAndNoMore) {
-  for (const char* architecture : {"llama", "qwen35", "qwen35moe", "gemma4", "gemma4-moe"}) {
+  for (const char* architecture :
+       {"llama", "qwen35", "qwen35moe", "qwen4exp", "gemma4", "gemma4-moe"}) {
     ModelRecipe recipe = tiny_recipe(architecture);
     recipe.head_size = 64;
     recipe.vocabulary_size = 2000;

@@ -28,7 +28,7 @@ void expect_the_reference_logits(const ModelRecipe& recipe) {
 
 TEST(CpuBackend, MatchesTheReferenceOnEachArchitecture) {
   for (const char* architecture : {"llama", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe",
-                                   "gemma3", "gemma4", "gemma4-moe"}) {
+                                   "qwen4exp", "gemma3", "gemma4", "gemma4-moe"}) {
     SCOPED_TRACE(architecture);
     expect_the_reference_logits(tiny_recipe(architecture));
   }

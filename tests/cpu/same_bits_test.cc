@@ -262,7 +262,7 @@ TEST_P(SameBits, AcrossStepSizesThreadsForksAndBatchMates) {
 INSTANTIATE_TEST_SUITE_P(
     Cpu, SameBits,
     testing::Combine(testing::Values("llama", "qwen2", "qwen3", "qwen35", "qwen3moe", "qwen35moe",
-                                     "gemma3", "gemma4"),
+                                     "qwen4exp", "gemma3", "gemma4"),
                      testing::Values("F16", "Q4_K_M")),
     [](const auto& test) { return std::get<0>(test.param) + "_" + std::get<1>(test.param); });
 
@@ -296,6 +296,17 @@ TEST(SameBitsForMixedCaches, OnAHybridModel) {
   using enum CacheType;
   expect_same_bits(narrow_recipe("qwen35"), {{{kF16, kKvarn3}, {kKvarn5, kQ41}}, 256, kBf16}, 120);
   expect_same_bits(narrow_recipe("qwen35"), {{{kQ80, kF32}, {kBf16, kQ30}}, 0, kF16, true}, 120);
+}
+
+// A tail of 50 cuts through a block, and a budget of 200 through the pages.
+TEST(SameBitsWithSparseAttention, InKvarnAndBlockTypes) {
+  using enum CacheType;
+  ModelRecipe recipe = narrow_recipe("qwen4exp");
+  recipe.expert_width = 32;
+  expect_same_bits(recipe, {{{kKvarn4, kKvarn4}}}, 80);
+  recipe.selected_tokens = 200;
+  recipe.block_tokens = 8;
+  expect_same_bits(recipe, {{{kQ40, kQ51}}, 50}, 80);
 }
 
 // Its windows are smaller than a page, and two of its layers read the others' cache.

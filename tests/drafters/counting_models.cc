@@ -30,7 +30,8 @@ void silence(EditableModel& model) {
   for (const auto& [name, entry] : model.tensors) {
     const auto has = [&name](const char* part) { return name.find(part) != std::string::npos; };
     if (has("attn_output") || has("ssm_out") || has("ffn_down") || has(".proj.") ||
-        has("conv_proj") || has("selector_hidden")) {
+        has("conv_proj") || has("ple_value") || (has("hc_") && has("_up.")) ||
+        has("selector_hidden")) {
       model.fill(name, constant(0));
     } else if (has("norm") || has("layer_output_scale")) {
       model.fill(name, constant(1));

@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pytest
 import torch
-from convert.checkpoints import SIZES, convert, named_model, output_of, save
+from convert.checkpoints import SIZES, convert, flash_next, named_model, output_of, save
 from safetensors.torch import load_file, save_file
 from test_drafter_logits import (  # noqa: F401
     DEPTH,
@@ -174,6 +174,12 @@ def test_gemmas_assistant_converts_back_to_its_file(cairn, tmp_path, gemma, has_
     np.testing.assert_allclose(logits, expected, atol=1e-4)
 
 
+def randomised(head):
+    for values in head.requires_grad_(False).parameters():
+        values.normal_(0, 0.3 if values.dim() == 1 else values.shape[-1] ** -0.5)
+    return head
+
+
 def prediction_head(model):
     """The modules of Qwen3.5's head, which transformers lacks, from the model's own classes."""
     trunk = model.model
@@ -187,9 +193,7 @@ def prediction_head(model):
     head = torch.nn.ModuleDict(
         norms | {"fc": torch.nn.Linear(2 * width, width, bias=False), "layers": layers}
     )
-    for values in head.requires_grad_(False).parameters():
-        values.normal_(0, 0.3 if values.dim() == 1 else values.shape[-1] ** -0.5)
-    return head
+    return randomised(head)
 
 
 def predicted_logits(model, head, drafts):
@@ -221,3 +225,50 @@ def test_qwen35_keeps_its_prediction_head(cairn, tmp_path, name):
     drafts, logits = draft(gguf, gguf)
     assert len(drafts) == DEPTH
     np.testing.assert_allclose(logits, predicted_logits(model, head, drafts), atol=TOLERANCE)
+
+
+def stream_head(model):
+    """Flash-Next's head as vLLM and SGLang have it, from the model's own classes."""
+    trunk = model.model
+    width = model.config.hidden_size
+    norm = type(trunk.hyper_connection_mixer.hc_norm)
+    modules = {
+        "pre_fc_norm_embedding": norm(width, eps=model.config.rms_norm_eps),
+        "pre_fc_norm_hidden": norm(model.config.hc_count * width, eps=model.config.rms_norm_eps),
+        "fc_embedding": torch.nn.Linear(width, width, bias=False),
+        "fc_hidden": torch.nn.Linear(width, width, bias=False),
+        "layers": torch.nn.ModuleList([copy.deepcopy(trunk.layers[-1])]),
+        "hyper_connection_mixer": copy.deepcopy(trunk.hyper_connection_mixer),
+    }
+    return randomised(torch.nn.ModuleDict(modules))
+
+
+def stream_head_logits(model, head, drafts):
+    trunk = model.model
+    seen = []
+    trunk.hyper_connection_mixer.register_forward_pre_hook(lambda _, inputs: seen.extend(inputs))
+    trunk(torch.tensor([TOKENS[:-1]]), use_cache=False)
+    states = torch.cat([torch.zeros_like(seen[0][:, :1]), seen[0]], 1)
+    for depth in range(len(drafts)):
+        embedded = trunk.embed_tokens(torch.tensor([TOKENS + drafts[:depth]]))
+        streams = head.pre_fc_norm_hidden(states).unflatten(-1, (model.config.hc_count, -1))
+        added = head.fc_embedding(head.pre_fc_norm_embedding(embedded))[:, :, None]
+        rows = (head.fc_hidden(streams) + added).flatten(-2)
+        count = rows.shape[1]
+        turns = trunk.rotary_emb(rows, torch.arange(count).expand(3, 1, -1))
+        mask = torch.ones(1, 1, count, count, dtype=torch.bool).tril()
+        last = head.layers[0](rows, position_embeddings=turns, attention_mask=mask)[:, -1:]
+        states = torch.cat([states, last], 1)
+    return model.lm_head(head.hyper_connection_mixer(states[0, -len(drafts) :]))
+
+
+def test_flash_next_keeps_its_sparse_prediction_head(cairn, tmp_path):
+    model = flash_next(indexer_budget=16)
+    head = stream_head(model)
+    folder = save(model, tmp_path / "model")
+    tensors = load_file(folder / "model.safetensors") | head.state_dict(prefix="mtp.")
+    save_file(tensors, folder / "model.safetensors")
+    gguf = convert(cairn, folder)
+    drafts, logits = draft(gguf, gguf)
+    assert len(drafts) == DEPTH
+    np.testing.assert_allclose(logits, stream_head_logits(model, head, drafts), atol=TOLERANCE)

@@ -39,7 +39,7 @@ TEST_P(Architectures, AgreeInEveryPlacement) {
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Architectures,
                          testing::Values("llama", "qwen2", "qwen3", "qwen35", "qwen3moe",
-                                         "qwen35moe", "gemma3", "gemma4", "gemma4-moe"),
+                                         "qwen35moe", "qwen4exp", "gemma3", "gemma4", "gemma4-moe"),
                          [](const auto& test) {
                            std::string name = test.param;
                            std::ranges::replace(name, '-', '_');

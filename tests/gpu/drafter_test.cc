@@ -11,14 +11,12 @@ namespace {
 
 using enum CacheType;
 
-class Drafters : public testing::TestWithParam<std::string> {};
-
-TEST_P(Drafters, ProposeAsOnTheCpu) {
-  ModelRecipe recipe = tiny_recipe(GetParam() == "assistant" ? "gemma4" : "qwen35");
+void expect_drafts_as_on_the_cpu(const std::string& architecture, const std::string& shape) {
+  ModelRecipe recipe = tiny_recipe(architecture);
   recipe.layers = std::max<std::size_t>(recipe.layers, 6);
   const TestModel target(recipe);
   const auto sidecar = target.folder.path() / "drafter.gguf";
-  generated_drafter(GetParam(), *target.file).write(sidecar);
+  generated_drafter(shape, *target.file).write(sidecar);
   DraftingModel model(target.folder.path() / "model.gguf", sidecar);
   // The drafts cross into another page.
   const auto tokens = random_tokens(127, recipe.vocabulary_size);
@@ -37,6 +35,16 @@ TEST_P(Drafters, ProposeAsOnTheCpu) {
     EXPECT_EQ(trace.tokens, truth.tokens);
     EXPECT_LT(mean_divergence(truth.logits, trace.logits), kMostDivergence);
   }
+}
+
+class Drafters : public testing::TestWithParam<std::string> {};
+
+TEST_P(Drafters, ProposeAsOnTheCpu) {
+  expect_drafts_as_on_the_cpu(GetParam() == "assistant" ? "gemma4" : "qwen35", GetParam());
+}
+
+TEST(SparseMtpHead, ProposesAsOnTheCpu) {
+  expect_drafts_as_on_the_cpu("qwen4exp", "mtp-sidecar");
 }
 
 INSTANTIATE_TEST_SUITE_P(Gpu, Drafters,

@@ -49,7 +49,8 @@ TEST(Lavapipe, NamesTheLayerAndOpThatItCannotRun) {
 
 // Asking compiles no shader, so this covers what would take too long to run.
 TEST(Lavapipe, HasTheOpsOfEveryArchitectureAndCacheType) {
-  for (const char* name : {"llama", "qwen2", "qwen3moe", "qwen35moe", "gemma3", "gemma4-moe"}) {
+  for (const char* name :
+       {"llama", "qwen2", "qwen3moe", "qwen35moe", "qwen4exp", "gemma3", "gemma4-moe"}) {
     const TestModel model(tiny_recipe(name));
     EXPECT_NO_THROW(gpu_memory(model.program, CacheLayout(model.program.state),
                                model.all_on(lavapipe()), {.drafts = 8}))

@@ -107,6 +107,15 @@ TEST(RandomOperations, OnAHybridModelOverTheCpuAndTwoDevices) {
   expect_agreement(model, {{plain_device(), plain_device()}, {{}, 0, 0, 0, 1, 1}, 1, 3}, {});
 }
 
+TEST(RandomOperations, OnSparseAttentionAndStreams) {
+  ModelRecipe recipe = cache_recipe("qwen4exp", 16);
+  recipe.experts = recipe.used_experts = 2;
+  recipe.expert_width = 32;
+  // Every block, since rounding would else choose others in some rows.
+  recipe.selected_tokens = 1024;
+  expect_agreement(recipe, {});
+}
+
 TEST(RandomOperations, OnWindowsAndSharedLayers) {
   ModelRecipe recipe = tiny_recipe("gemma4");
   recipe.width = recipe.ffn_width = recipe.head_size = recipe.window_head_size = 32;

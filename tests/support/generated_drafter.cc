@@ -55,8 +55,18 @@ class DrafterGenerator {
     }
     add_matrix("nextn.eh_proj", 2 * width_, width_);
     add_norm("nextn.enorm", width_);
-    add_norm("nextn.hnorm", width_);
-    add_head_norm("nextn.shared_head_norm");
+    const Tensor* mix = target_.find_tensor("output_hc_up.weight");
+    if (mix == nullptr) {
+      add_norm("nextn.hnorm", width_);
+      add_head_norm("nextn.shared_head_norm");
+      return;
+    }
+    const std::size_t all_streams = mix->rows();
+    add_norm("nextn.hnorm", all_streams);
+    add_random("nextn.hc_head_norm.weight", all_streams, 1, 0,
+               8 / std::sqrt(static_cast<float>(width_)));
+    add_matrix("nextn.hc_head_down", all_streams, mix->columns());
+    add_matrix("nextn.hc_head_up", mix->columns(), all_streams);
   }
 
   void add_assistant() {

@@ -31,6 +31,38 @@ void describe_experts(const ModelRecipe& recipe, const std::string& prefix, Meta
   }
 }
 
+void describe_qwen4exp(const ModelRecipe& recipe, const std::string& prefix, Metadata& metadata) {
+  const auto set_numbers = [&](const char* key, const std::vector<std::size_t>& numbers) {
+    metadata.set(prefix + key,
+                 {GGUF_TYPE_UINT64, std::vector<std::int64_t>(numbers.begin(), numbers.end())});
+  };
+  std::vector<std::size_t> ratios(recipe.layers);
+  for (std::size_t layer = 0; layer < recipe.layers; ++layer) {
+    ratios[layer] = recipe.is_full(layer) ? recipe.block_tokens : 0;
+  }
+  std::vector<std::size_t> offsets(recipe.ngram_heads);
+  std::vector<std::size_t> sizes(recipe.ngram_heads);
+  for (std::size_t head = 0; head < recipe.ngram_heads; ++head) {
+    offsets[head] = head * recipe.ngram_rows;
+    sizes[head] = recipe.ngram_rows - 2 * head;
+  }
+  metadata.set_count(prefix + "hyper_connection.count", recipe.streams);
+  metadata.set_count(prefix + "hyper_connection.low_rank", recipe.low_rank);
+  metadata.set_count(prefix + "attention.indexer.head_count", recipe.index_heads);
+  metadata.set_count(prefix + "attention.indexer.key_length", recipe.index_head_size);
+  metadata.set_count(prefix + "attention.indexer.top_k", recipe.selected_tokens);
+  set_numbers("attention.compress_ratios", ratios);
+  set_numbers("ple.layers", {0});
+  metadata.set_count(prefix + "ple.ngram_size", 3);
+  metadata.set_count(prefix + "ple.heads_per_ngram", recipe.ngram_heads / 2);
+  metadata.set_count(prefix + "ple.conv_kernel", kConvolutionTaps);
+  metadata.set_count(prefix + "ple.eos_token_id", 256);
+  metadata.set_count(prefix + "embedding_length_per_layer_input", recipe.ngram_head_size);
+  set_numbers("ple.layer_multipliers", {23456789012345, 9876543210987, 31415926535897});
+  set_numbers("ple.head_offsets", offsets);
+  set_numbers("ple.head_vocab_sizes", sizes);
+}
+
 void describe_gemma(const ModelRecipe& recipe, const std::string& prefix, Metadata& metadata) {
   metadata.set_count(prefix + "attention.sliding_window", recipe.window);
   metadata.set_count(prefix + "attention.sliding_window_pattern", recipe.attention_interval);
@@ -91,6 +123,9 @@ Metadata generated_metadata(const ModelRecipe& recipe) {
   }
   if (recipe.experts > 0) {
     describe_experts(recipe, prefix, metadata);
+  }
+  if (recipe.streams > 0) {
+    describe_qwen4exp(recipe, prefix, metadata);
   }
   if (recipe.is_gemma()) {
     describe_gemma(recipe, prefix, metadata);

@@ -65,7 +65,15 @@ class Generator : public RandomWeights {
       add_matrix("output", recipe_.width, recipe_.vocabulary_size, gain);
     }
     // Random signs keep a tied model from always predicting its input token.
-    add_vector("output_norm.weight", normal(recipe_.width, 0, kLogitDeviation / gain));
+    if (recipe_.streams == 0) {
+      add_vector("output_norm.weight", normal(recipe_.width, 0, kLogitDeviation / gain));
+    } else {
+      // A mix keeps about half of each stream, and averages them.
+      add_vector("output_hc_norm.weight", normal(all_streams(), 0, 4 * kLogitDeviation / gain));
+      add_mix_weights("output_hc");
+      add_matrix("per_layer_token_embd", recipe_.ngram_head_size,
+                 recipe_.ngram_heads * recipe_.ngram_rows, root_of(recipe_.ngram_head_size));
+    }
     if (recipe_.rope_scaling == "llama3") {
       add_vector("rope_freqs.weight", frequency_divisors(recipe_));
     } else if (is_gemma4()) {
@@ -79,14 +87,55 @@ class Generator : public RandomWeights {
     }
   }
 
+  std::size_t all_streams() const { return recipe_.streams * recipe_.width; }
+
+  void add_mix_weights(const std::string& name) {
+    add_matrix(name + "_down", all_streams(), recipe_.low_rank, 4);
+    add_matrix(name + "_up", recipe_.low_rank, all_streams());
+  }
+
+  // What a block reads the residual through.
+  void add_entry(const std::string& norm, const std::string& mix) {
+    if (recipe_.streams == 0) {
+      add_norm(norm, recipe_.width);
+      return;
+    }
+    add_norm(mix + "_norm", all_streams(), 2);
+    add_mix_weights(mix);
+    add_matrix(mix + "_inject", all_streams(), recipe_.streams, 2);
+  }
+
+  void add_ngram_embedding() {
+    const std::size_t inputs = recipe_.ngram_heads * recipe_.ngram_head_size;
+    add_matrix("ple_key", inputs, all_streams());
+    add_matrix("ple_value", inputs, recipe_.width);
+    for (const char* name : {"ple_norm_key", "ple_norm_query", "ple_norm_conv"}) {
+      add_norm(name, all_streams());
+    }
+    add_matrix("ple_conv1d", kConvolutionTaps, all_streams());
+  }
+
+  void add_indexer() {
+    add_matrix("indexer.q_proj", recipe_.width, recipe_.index_heads * recipe_.index_head_size);
+    add_matrix("indexer.k_proj", recipe_.width, recipe_.index_head_size);
+    add_norm("indexer.q_norm", recipe_.index_head_size);
+    add_norm("indexer.k_norm", recipe_.index_head_size);
+  }
+
   void add_layer(std::size_t layer) {
-    add_norm("attn_norm", recipe_.width);
+    add_entry("attn_norm", "hc_attn");
+    if (recipe_.streams > 0 && layer == 0) {
+      add_ngram_embedding();
+    }
+    if (recipe_.streams > 0 && recipe_.is_full(layer)) {
+      add_indexer();
+    }
     if (recipe_.is_hybrid() && !recipe_.is_full(layer)) {
       add_delta_net();
     } else {
       add_attention(layer);
     }
-    add_norm(recipe_.is_hybrid() ? "post_attention_norm" : "ffn_norm", recipe_.width);
+    add_entry(recipe_.is_hybrid() ? "post_attention_norm" : "ffn_norm", "hc_ffn");
     if (recipe_.experts > 0) {
       add_experts();
     }

@@ -50,6 +50,17 @@ struct ModelRecipe {
   std::size_t expert_width = 96;
   bool fused_experts = false;  // One matrix for gate and up.
 
+  // This group is for qwen4exp. Layer 0 embeds bigrams and trigrams.
+  std::size_t streams = 0;
+  std::size_t low_rank = 32;
+  std::size_t index_heads = 5;
+  std::size_t index_head_size = 24;
+  std::size_t block_tokens = 4;
+  std::size_t selected_tokens = 48;
+  std::size_t ngram_heads = 4;
+  std::size_t ngram_head_size = 32;
+  std::size_t ngram_rows = 101;  // Of each head.
+
   std::size_t window = 0;
   double window_rope_base = 500;
   double soft_cap = 0;
@@ -73,7 +84,7 @@ struct ModelRecipe {
   std::uint64_t seed = 1;
   std::string chat_template{kChatMlTemplate};  // Empty: none.
 
-  bool is_hybrid() const { return architecture.starts_with("qwen35"); }
+  bool is_hybrid() const { return architecture.starts_with("qwen35") || streams > 0; }
   bool is_gemma() const { return architecture.starts_with("gemma"); }
   std::size_t turned_channels() const { return rope_dims == 0 ? head_size : rope_dims; }
   bool is_full(std::size_t layer) const { return (layer + 1) % attention_interval == 0; }

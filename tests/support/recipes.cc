@@ -118,6 +118,38 @@ ModelRecipe qwen3_30b_a3b_4l() {
   return recipe;
 }
 
+// Qwen3.8-Flash-Next with 4 of its 48 layers, a twelfth of its vocabulary, and 1 in 200 of the rows
+// of its n-gram table.
+ModelRecipe qwen38_flash_next_4l() {
+  ModelRecipe recipe = qwen35_0_8b();
+  recipe.architecture = "qwen4exp";
+  recipe.layers = 4;
+  recipe.width = 2560;
+  recipe.ffn_width = recipe.expert_width = 640;
+  recipe.heads = 24;
+  recipe.vocabulary_size = 20736;
+  recipe.tied_output = false;
+  recipe.delta_value_heads = 48;
+  recipe.experts = 512;
+  recipe.used_experts = 10;
+  recipe.streams = 4;
+  recipe.low_rank = 320;
+  recipe.index_heads = 4;
+  recipe.index_head_size = 128;
+  recipe.selected_tokens = 2048;
+  recipe.ngram_heads = 16;
+  recipe.ngram_head_size = 160;
+  recipe.ngram_rows = 100003;
+  return recipe;
+}
+
+ModelRecipe tiny_qwen4exp() {
+  ModelRecipe recipe = tiny_recipe("qwen35moe");
+  recipe.architecture = "qwen4exp";
+  recipe.streams = 4;
+  return recipe;
+}
+
 ModelRecipe tiny_gemma3() {
   ModelRecipe recipe;
   recipe.architecture = "gemma3";
@@ -166,6 +198,9 @@ ModelRecipe tiny_gemma4_moe() {
 }  // namespace
 
 ModelRecipe tiny_recipe(std::string_view architecture) {
+  if (architecture == "qwen4exp") {
+    return tiny_qwen4exp();
+  }
   if (architecture == "gemma3") {
     return tiny_gemma3();
   }
@@ -196,8 +231,8 @@ ModelRecipe tiny_recipe(std::string_view architecture) {
     recipe.tied_output = true;
   } else if (architecture != "llama") {
     fail(ErrorCode::kInvalidArgument,
-         "no tiny {} model; choose llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, gemma3, "
-         "gemma4 or gemma4-moe",
+         "no tiny {} model; choose llama, qwen2, qwen3, qwen3moe, qwen35, qwen35moe, qwen4exp, "
+         "gemma3, gemma4 or gemma4-moe",
          architecture);
   }
   return recipe;
@@ -239,10 +274,13 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "qwen3-30b-a3b-4l") {
     return qwen3_30b_a3b_4l();
   }
+  if (shape == "qwen3.8-flash-next-4l") {
+    return qwen38_flash_next_4l();
+  }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-ARCHITECTURE, tiny-wide-heads, tiny-long-window, "
        "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b, "
-       "qwen3.5-0.8b or qwen3-30b-a3b-4l",
+       "qwen3.5-0.8b, qwen3-30b-a3b-4l or qwen3.8-flash-next-4l",
        shape);
 }
 

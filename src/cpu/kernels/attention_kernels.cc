@@ -29,6 +29,11 @@ void weigh_scores(const PageQuery& query, float* scores) {
   const std::size_t last = round_up(query.end, kLanes);
   std::fill(scores + first, scores + query.begin, -INFINITY);
   std::fill(scores + query.end, scores + last, -INFINITY);
+  if (query.skipped.any()) {
+    for (std::size_t token = query.begin; token < query.end; ++token) {
+      scores[token] = query.skipped[token] ? -INFINITY : scores[token];
+    }
+  }
   F32 largest = hn::Set(kF32, -INFINITY);
   for (std::size_t token = first; token < last; token += kLanes) {
     largest = hn::Max(largest, hn::Load(kF32, scores + token));
@@ -87,7 +92,7 @@ void merge(PartialAttention& total, const PartialAttention& next, std::size_t he
 }  // namespace
 
 void add_attention_kernels(Kernels& kernels) {
-  kernels.attention = {write_floats, seal, attend, merge};
+  kernels.attention = {write_floats, seal, attend, merge, multiply_float_tile};
 }
 
 }  // namespace cairn::HWY_NAMESPACE

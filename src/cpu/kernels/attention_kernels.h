@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <bitset>
 #include <cstddef>
 #include <span>
 #include <utility>
@@ -29,6 +30,7 @@ struct PageQuery {
   std::size_t begin;
   std::size_t end;
   PartialAttention* result;
+  std::bitset<kPageTokens> skipped = {};  // Some of those, but not the first.
 };
 
 // One query's product with a tile: output[column] = Σ factors[row] * tile[row][column]. Scores and
@@ -65,6 +67,9 @@ struct AttentionKernels {
   // Meanwhile it fetches `next`, the keys of the page that will be read after this one.
   void (*attend)(const HeadPage& page, std::span<const PageQuery> queries, const std::byte* next);
   void (*merge)(PartialAttention& total, const PartialAttention& next, std::size_t head_size);
+  // For a tile of a float type. It fetches what lies `ahead` bytes past each line that it reads.
+  void (*multiply_floats)(const Tile& tile, std::span<const TileProduct> products,
+                          std::ptrdiff_t ahead);
 };
 
 }  // namespace cairn

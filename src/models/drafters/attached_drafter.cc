@@ -14,6 +14,7 @@ namespace {
 
 constexpr std::string_view kAssistant = "gemma4-assistant";
 constexpr std::string_view kOlderDflash = "dflash-draft";
+constexpr std::array<std::string_view, 3> kWithMtpHeads = {"qwen35", "qwen35moe", "qwen4exp"};
 constexpr const char* kTokens = "tokenizer.ggml.tokens";
 
 const std::string& architecture_of(const ModelFile& file) {
@@ -79,6 +80,8 @@ void record_mtp(Attachment& attachment) {
   }
   if (own == kAssistant) {
     record_gemma4_assistant(attachment);
+  } else if (own == "qwen4exp") {
+    record_qwen4exp_mtp(attachment);
   } else {
     record_qwen35_mtp(attachment);
   }
@@ -92,7 +95,7 @@ std::string_view drafter_name(DrafterKind kind) {
 }
 
 bool has_mtp_head(const ModelFile& file) {
-  if (architecture_of(file) != "qwen35" && architecture_of(file) != "qwen35moe") {
+  if (std::ranges::count(kWithMtpHeads, architecture_of(file)) == 0) {
     return false;
   }
   const ModelReader reader(file);
@@ -111,8 +114,7 @@ std::optional<DrafterKind> sidecar_kind(const ModelFile& file) {
     return file.find_tensor("markov_w1.weight") != nullptr ? DrafterKind::kDspark
                                                            : DrafterKind::kDflash;
   }
-  if (architecture == kAssistant ||
-      (has_mtp_head(file) && file.find_tensor("blk.0.attn_norm.weight") == nullptr)) {
+  if (architecture == kAssistant || (has_mtp_head(file) && !has_layer(ModelReader(file), 0))) {
     return DrafterKind::kMtp;
   }
   return std::nullopt;

@@ -79,6 +79,9 @@ Value Attachment::tap_layers(const std::vector<std::int64_t>& layers) {
   if (layers.empty()) {
     reader_.reject("its target_layers are empty");
   }
+  if (target_.streams) {
+    refuse("it reads one residual stream, and the model has several");
+  }
   const std::size_t width = target_.width;
   const Value joined = follow_.value("taps", layers.size() * width);
   for (const std::int64_t layer : layers) {
@@ -99,6 +102,11 @@ Value Attachment::tap_final_state() {
   return std::get<op::Linear>(target_.ops[follow_at_]).input;
 }
 
+Value Attachment::tap_final_streams() {
+  follow_at_ = head_op();
+  return target_.streams.value_or(target_embedding().output);
+}
+
 Value Attachment::add_delay(Value state) {
   const Value before = follow_.value("state before", follow_.width(state));
   follow_.add(op::Delay{state, before, target_.state.recurrent_floats.size()});
@@ -114,11 +122,13 @@ Value Attachment::add_recall() {
 }
 
 op::Attention Attachment::add_cached_layer(std::size_t layer, const AttentionStyle& style,
-                                           Value input, std::size_t window) {
+                                           Value input, std::size_t window,
+                                           std::size_t block_tokens) {
   const auto read = [&](Recorder& recorder) {
     op::Attention attention = read_attention(recorder, layer, style);
     attention.kv.window = window;
     attention.kv.drafts = true;
+    attention.block_tokens = block_tokens;
     attention.kv_layer = target_.state.kv_layers.size();
     return attention;
   };
@@ -207,6 +217,27 @@ Program Attachment::finish() {
     shift_layer_starts(tap.before_op, 1);
   }
   return std::move(target_);
+}
+
+std::size_t read_mtp_layer(Attachment& attachment) {
+  ModelReader& reader = attachment.reader();
+  const std::size_t width = attachment.draft().width();
+  attachment.expect_target_width(width);
+  const std::size_t layer = reader.size("block_count") - reader.size("nextn_predict_layers");
+  if (layer != attachment.target().layers) {
+    attachment.refuse(fmt::format("it follows {} layers, and the model has {}", layer,
+                                  attachment.target().layers));
+  }
+  // The rest of the file is the target, or in a sidecar copies of its embedding and head.
+  if (reader.has("token_embd.weight")) {
+    attachment.read_token_table("token_embd.weight", width);
+  }
+  for (const Tensor& tensor : attachment.file().tensors()) {
+    if (!tensor.name.starts_with(in_layer(layer, ""))) {
+      reader.tensor(tensor.name);
+    }
+  }
+  return layer;
 }
 
 Value add_joined(Recorder& recorder, Value left, Value right) {

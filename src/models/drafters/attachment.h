@@ -39,20 +39,22 @@ class Attachment {
   // The drafter's own table of that name, or else the target's.
   const Tensor& embedding(const std::string& name);
 
-  // A drafter calls one of these two, once. The first joins the residual streams that enter
+  // A drafter calls one of these three, once. The first joins the residual streams that enter
   // `layers`, where the number of layers stands for what leaves the last.
   Value tap_layers(const std::vector<std::int64_t>& layers);
   // What the target's head reads.
   Value tap_final_state();
+  // Program::streams after the last layer.
+  Value tap_final_streams();
 
   // Follows with each row's `state` of the token before. The side gets it from add_recall().
   Value add_delay(Value state);
   Value add_recall();
 
   // Follows by storing the keys and values of `input` in a new KV layer, and returns the op with
-  // which the side attends to that layer.
+  // which the side attends to that layer. With `block_tokens` the layer is sparse.
   op::Attention add_cached_layer(std::size_t layer, const AttentionStyle& style, Value input,
-                                 std::size_t window = 0);
+                                 std::size_t window = 0, std::size_t block_tokens = 0);
   // The side's logits, from the drafter's own head of that name, or else from the target's.
   void add_head(const std::string& name, Value input);
   // Adds a further side, which has the same vocabulary and state. Returns its index.
@@ -86,10 +88,13 @@ class Attachment {
 
 // Each records one family. See docs/drafters.md.
 void record_qwen35_mtp(Attachment& attachment);
+void record_qwen4exp_mtp(Attachment& attachment);
 void record_gemma4_assistant(Attachment& attachment);
 void record_eagle3(Attachment& attachment);
 void record_dflash(Attachment& attachment);
 
+// Checks that a file's MTP head follows its target, and returns the head's layer.
+std::size_t read_mtp_layer(Attachment& attachment);
 // Returns `left` and `right` side by side.
 Value add_joined(Recorder& recorder, Value left, Value right);
 

@@ -1,4 +1,3 @@
-#include "base/error.h"
 #include "models/architectures.h"
 #include "models/drafters/attachment.h"
 
@@ -22,21 +21,7 @@ Value add_input(Recorder& recorder, std::size_t layer, const Tensor& table, Valu
 void record_qwen35_mtp(Attachment& attachment) {
   ModelReader& reader = attachment.reader();
   Recorder& draft = attachment.draft();
-  attachment.expect_target_width(draft.width());
-  const std::size_t layer = reader.size("block_count") - reader.size("nextn_predict_layers");
-  if (layer != attachment.target().layers) {
-    attachment.refuse(fmt::format("it follows {} layers, and the model has {}", layer,
-                                  attachment.target().layers));
-  }
-  // The rest of the file is the target, or in a sidecar copies of its embedding and head.
-  if (reader.has("token_embd.weight")) {
-    attachment.read_token_table("token_embd.weight", draft.width());
-  }
-  for (const Tensor& tensor : attachment.file().tensors()) {
-    if (!tensor.name.starts_with(in_layer(layer, ""))) {
-      reader.tensor(tensor.name);
-    }
-  }
+  const std::size_t layer = read_mtp_layer(attachment);
   const Tensor& table = attachment.embedding(in_layer(layer, "nextn.embed_tokens.weight"));
 
   const Value before = attachment.add_delay(attachment.tap_final_state());

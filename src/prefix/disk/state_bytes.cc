@@ -84,6 +84,10 @@ std::string clean_copy(const CacheLayout& layout, const HeldPage& page) {
       clear_beyond(head.values, page.tokens);
     }
   }
+  for (const std::size_t layer : layout.groups()[page.kind.group].index_layers) {
+    clear_beyond(layout.index_keys(bytes, layer),
+                 page.tokens / layout.shape().index_layers[layer].block_tokens);
+  }
   return copy;
 }
 

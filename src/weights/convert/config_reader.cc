@@ -129,7 +129,7 @@ std::vector<bool> ConfigReader::layers_of_type(std::string_view type) const {
   std::vector<bool> has_type;
   for (const JsonValue& entry : types.elements()) {
     has_type.push_back(entry.text() == type);
-    if (!has_type.back() && entry.text() != "full_attention") {
+    if (!has_type.back() && entry.text() != "full_attention" && entry.text() != attention_type) {
       entry.refuse(fmt::format("a layer of the type {:?}", entry.text()));
     }
   }

@@ -62,6 +62,7 @@ class ConfigReader {
   JsonValue text;  // The language model's part of it.
   JsonValue rope;  // What read_rope reads.
   ModelConfig model;
+  std::string_view attention_type = "full_attention";  // A family's own name for such layers.
 
  private:
   void record_scaling(const std::string& type, double factor);

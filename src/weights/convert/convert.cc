@@ -42,7 +42,7 @@ const Quantization& quantization_named(std::string_view tag) {
 }
 
 std::size_t row_bytes_of(const TensorMapping& tensor, const SourceRows& source) {
-  return tensor.plan.columns() * ggml_type_size(source.tensor->type.value_or(GGML_TYPE_F32));
+  return tensor.source_columns() * ggml_type_size(source.tensor->type.value_or(GGML_TYPE_F32));
 }
 
 // Reading, unlike mapping, leaves nothing resident, and it aligns the values.
@@ -56,8 +56,24 @@ std::vector<float> read_rows(const TensorMapping& tensor, const SourceRows& shar
     const std::size_t offset = (share.first + tensor.rows.source_of(first + row)) * row_bytes;
     source.file->copy(source.bytes.subspan(offset, run * row_bytes), &stored[row * row_bytes]);
   }
-  std::vector<float> values(rows * tensor.plan.columns());
+  std::vector<float> values(rows * tensor.source_columns());
   decode_values(*source.type, stored.data(), values);
+  return values;
+}
+
+std::vector<float> read_whole_rows(const TensorMapping& tensor, const SourceRows& source,
+                                   std::size_t first, std::size_t rows) {
+  std::vector<float> left = read_rows(tensor, source, first, rows);
+  if (!tensor.right_half) {
+    return left;
+  }
+  const std::vector<float> right = read_rows(tensor, *tensor.right_half, first, rows);
+  const std::size_t half = tensor.source_columns();
+  std::vector<float> values(2 * left.size());
+  for (std::size_t start = 0; start < left.size(); start += half) {
+    std::copy_n(&left[start], half, &values[2 * start]);
+    std::copy_n(&right[start], half, &values[2 * start + half]);
+  }
   return values;
 }
 
@@ -108,13 +124,13 @@ void write_rows(const TensorMapping& tensor, const SourceRows& source, ThreadPoo
   const std::size_t task_rows = divide_up(kTaskValues, plan.columns());
   const std::size_t batch_rows = task_rows * kBatchTasksPerThread * threads.size();
   std::vector<std::byte> encoded;
-  for (std::size_t first = 0; first < tensor.rows_per_source(); first += batch_rows) {
-    const std::size_t rows = std::min(batch_rows, tensor.rows_per_source() - first);
+  for (std::size_t first = 0; first < tensor.rows_of(source); first += batch_rows) {
+    const std::size_t rows = std::min(batch_rows, tensor.rows_of(source) - first);
     encoded.resize(rows * plan.row_bytes());
     threads.for_each(divide_up(rows, task_rows), [&](std::size_t task, std::size_t /*thread*/) {
       const std::size_t row = task * task_rows;
       std::vector<float> values =
-          read_rows(tensor, source, first + row, std::min(task_rows, rows - row));
+          read_whole_rows(tensor, source, first + row, std::min(task_rows, rows - row));
       transform_rows(tensor, values);
       check_range(tensor, source, values);
       encode_rows(plan.type, values, plan.columns(), &encoded[row * plan.row_bytes()]);
@@ -185,7 +201,7 @@ void convert_to_gguf(const fs::path& folder, std::string_view quantization, cons
   std::size_t total = 0;
   for (const TensorMapping& tensor : tensors.mapped) {
     for (const SourceRows& source : tensor.sources) {
-      total += tensor.rows_per_source() * row_bytes_of(tensor, source);
+      total += tensor.rows_of(source) * row_bytes_of(tensor, source);
     }
   }
   std::size_t done = 0;

@@ -29,6 +29,7 @@ constexpr auto kModels = std::to_array<Family>({
     {"qwen3_moe", "qwen3moe", read_qwen3_moe},
     {"qwen3_5", "qwen35", read_qwen35},
     {"qwen3_5_moe", "qwen35moe", read_qwen35_moe},
+    {"qwen4_exp", "qwen4exp", read_qwen4exp},
     {"gemma3", "gemma3", read_gemma3},
     {"gemma4", "gemma4", read_gemma4},
     {"gemma4_unified", "gemma4", read_gemma4},

@@ -76,14 +76,37 @@ void TensorMapper::leave_out(const std::string& source_start) {
   left_out_.insert(source_prefix_ + source_start);
 }
 
-SourceRows TensorMapper::take(const std::string& source, const Shape& shape) {
-  const std::string name = source_prefix_ + source;
+const StoredTensor& TensorMapper::require(const std::string& source) const {
   const StoredTensor* tensor = find(source);
   if (tensor == nullptr) {
     fail(ErrorCode::kBadModel,
          "{} lacks the tensor {}, which its config.json calls for; download the model again",
-         checkpoint_->folder().string(), name);
+         checkpoint_->folder().string(), source_prefix_ + source);
   }
+  return *tensor;
+}
+
+std::vector<std::int64_t> TensorMapper::take_integers(const std::string& source,
+                                                      std::size_t count) {
+  const StoredTensor& tensor = require(source);
+  const bool fits = tensor.dtype == "I64" && tensor.bytes.size() == count * sizeof(std::int64_t);
+  std::vector<std::int64_t> values(fits ? count : 0);
+  if (fits) {
+    tensor.file->copy(tensor.bytes, std::as_writable_bytes(std::span(values)).data());
+  }
+  if (!fits || std::ranges::any_of(values, [](std::int64_t value) { return value < 0; })) {
+    fail(ErrorCode::kBadModel,
+         "the tensor {} in {} should hold {} whole numbers, as config.json says; download both "
+         "from one source",
+         source_prefix_ + source, tensor.file->path().string(), count);
+  }
+  used_.insert(source_prefix_ + source);
+  return values;
+}
+
+SourceRows TensorMapper::take(const std::string& source, const Shape& shape) {
+  const std::string name = source_prefix_ + source;
+  const StoredTensor* tensor = &require(source);
   if (!tensor->type) {
     fail(ErrorCode::kUnsupported,
          "{} stores the tensor {} as {:?}; get the model's F32, F16 or BF16 weights",
@@ -128,13 +151,15 @@ void TensorMapper::add_computed(ComputedTensor tensor) {
   map_.computed.push_back(std::move(tensor));
 }
 
-void TensorMapper::add_ends() {
+void TensorMapper::add_ends(bool has_norm) {
   enter("", root_);
   const StoredTensor* embedding =
       add_matrix("token_embd", "embed_tokens", model_->vocabulary_size, model_->width)
           .sources[0]
           .tensor;
-  add_norm("output_norm", "norm", model_->width);
+  if (has_norm) {
+    add_norm("output_norm", "norm", model_->width);
+  }
   enter("", root_.starts_with("language_model.") ? "language_model." : "");
   // Some tied checkpoints store the embedding a second time, as the output.
   const StoredTensor* output = find("lm_head.weight");

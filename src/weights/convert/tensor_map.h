@@ -1,6 +1,8 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -31,18 +33,23 @@ struct SourceRows {
   std::string name;
   const StoredTensor* tensor = nullptr;  // It has a type.
   std::size_t first = 0;
+  std::size_t count = 0;  // 0: an equal share with the tensor's other sources.
 };
 
 // How one GGUF tensor is made from a checkpoint's.
 struct TensorMapping {
   TensorPlan plan;                  // Its type is yet to be chosen. A vector is one row.
-  std::vector<SourceRows> sources;  // Each gives an equal share of the rows.
-  Transposition rows{};             // Within each share.
+  std::vector<SourceRows> sources;  // One after another.
+  Transposition rows{};             // Within each source.
   Transposition columns{};
   ValueChange change = ValueChange::kNone;
-  float scale = 1;  // Applied after the change.
+  float scale = 1;                         // Applied after the change.
+  std::optional<SourceRows> right_half{};  // Of the columns, beside a single source.
 
-  std::size_t rows_per_source() const { return plan.rows() / sources.size(); }
+  std::size_t rows_of(const SourceRows& source) const {
+    return source.count > 0 ? source.count : plan.rows() / sources.size();
+  }
+  std::size_t source_columns() const { return plan.columns() / (right_half ? 2 : 1); }
 };
 
 // A small tensor that is worked out whole.
@@ -78,6 +85,8 @@ class TensorMapper {
   // Allows the tensors whose names begin so to go unused.
   void leave_out(const std::string& source_start);
 
+  // A vector of 64-bit integers from 0 up.
+  std::vector<std::int64_t> take_integers(const std::string& source, std::size_t count);
   SourceRows take(const std::string& source, const Shape& shape);
   TensorMapping& add_joined(const std::string& target, const Shape& shape,
                             std::vector<SourceRows> sources);
@@ -91,12 +100,13 @@ class TensorMapper {
   void shift_norms() { norm_change_ = ValueChange::kAddOne; }
 
   // The embedding, the final norm and the output. It leaves the prefixes at the root.
-  void add_ends();
+  void add_ends(bool has_norm = true);
 
   // Throws kUnsupported if the checkpoint holds a tensor that would be lost.
   TensorMap finish() &&;
 
  private:
+  const StoredTensor& require(const std::string& source) const;
   bool is_left_out(const std::string& name) const;
 
   ModelConfig* model_;

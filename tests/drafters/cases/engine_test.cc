@@ -176,6 +176,7 @@ TEST_P(ModelDrafterTest, OneThatAgreesWithItsTargetIsAlwaysAccepted) {
 INSTANTIATE_TEST_SUITE_P(
     DenseAndHybrid, ModelDrafterTest,
     testing::Values(std::tuple("qwen35", "mtp"), std::tuple("qwen35moe", "mtp-sidecar"),
+                    std::tuple("qwen4exp", "mtp"), std::tuple("qwen4exp", "mtp-sidecar"),
                     std::tuple("gemma4", "assistant"), std::tuple("llama", "eagle3"),
                     std::tuple("qwen35", "eagle3"), std::tuple("llama", "dflash"),
                     std::tuple("qwen35", "dflash-windows"), std::tuple("gemma4", "dflash"),

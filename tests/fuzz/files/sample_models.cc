@@ -75,6 +75,9 @@ ModelRecipe odd_recipe(Dice& dice) {
   recipe.heads = recipe.kv_heads * group;
   recipe.window_kv_heads = 0;
   recipe.rope_dims = dice.one_in(3) ? 2 : 0;
+  recipe.index_head_size = recipe.turned_channels() + dice.below(3);
+  maybe(recipe.block_tokens, {1, 2, 128});
+  recipe.selected_tokens = recipe.block_tokens * (1 + dice.below(3));
   maybe(recipe.delta_head_size, {1, 3, 70});
   maybe(recipe.delta_value_heads, {1, 5});
   maybe(recipe.context_length, {1, 2, 129, 1 << 30});

@@ -12,8 +12,9 @@
 
 namespace cairn::fuzz {
 
-inline constexpr std::array kSampleArchitectures = {
-    "llama", "qwen2", "qwen3", "qwen3moe", "qwen35", "qwen35moe", "gemma3", "gemma4", "gemma4-moe"};
+inline constexpr std::array kSampleArchitectures = {"llama",  "qwen2",     "qwen3",    "qwen3moe",
+                                                    "qwen35", "qwen35moe", "qwen4exp", "gemma3",
+                                                    "gemma4", "gemma4-moe"};
 // As tokenizer.ggml.model has them.
 inline constexpr std::array kSampleVocabularies = {"gpt2", "llama", "gemma4"};
 
@@ -23,6 +24,7 @@ struct SampleDrafter {
 };
 inline constexpr auto kSampleDrafters = std::to_array<SampleDrafter>({
     {"mtp-sidecar", "qwen35"},
+    {"mtp-sidecar", "qwen4exp"},
     {"assistant", "gemma4"},
     {"eagle3", "qwen3"},
     {"dflash-windows", "qwen3"},

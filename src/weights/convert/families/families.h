@@ -12,6 +12,7 @@ void read_qwen3(ConfigReader& reader);
 void read_qwen3_moe(ConfigReader& reader);
 void read_qwen35(ConfigReader& reader);
 void read_qwen35_moe(ConfigReader& reader);
+void read_qwen4exp(ConfigReader& reader);
 void read_gemma3(ConfigReader& reader);
 void read_gemma4(ConfigReader& reader);
 void read_gemma4_assistant(ConfigReader& reader);

@@ -1,102 +1,23 @@
 // Qwen3.5, dense or with experts, and its head for multi-token prediction.
 
-#include <cstdint>
-#include <utility>
-#include <vector>
-
 #include "base/error.h"
 #include "weights/convert/families/blocks.h"
 #include "weights/convert/families/families.h"
+#include "weights/convert/families/hybrid.h"
 
 namespace cairn {
 namespace {
 
-struct Hybrid {
-  std::size_t attention_interval = 0;  // Every such layer is attention, the others delta net.
-  std::size_t key_heads = 0;
-  std::size_t value_heads = 0;
-  std::size_t head_size = 0;
-  std::size_t taps = 0;
-  std::size_t shared_expert_width = 0;
-};
-
-void read_rope_sections(ConfigReader& reader) {
-  std::vector<std::int64_t> sections;
-  for (const JsonValue& section : reader.rope["mrope_section"].elements()) {
-    sections.push_back(static_cast<std::int64_t>(section.count()));
-  }
-  if (sections.empty()) {
-    sections = {11, 11, 10};
-  }
-  sections.resize(4);
-  reader.model.metadata.set_integers(reader.key("rope.dimension_sections"), std::move(sections));
-}
-
-Hybrid read_delta_net(ConfigReader& reader) {
-  const JsonValue& text = reader.text;
-  Hybrid net;
-  net.attention_interval =
-      reader.record("full_attention_interval",
-                    reader.full_attention_interval("linear_attention",
-                                                   size_at(text["full_attention_interval"], 4)));
-  net.taps = reader.record("ssm.conv_kernel", size_at(text["linear_conv_kernel_dim"], 4));
-  net.head_size = reader.record("ssm.state_size", size_at(text["linear_key_head_dim"], 128));
-  net.key_heads = reader.record("ssm.group_count", size_at(text["linear_num_key_heads"], 16));
-  net.value_heads =
-      reader.record("ssm.time_step_rank", size_at(text["linear_num_value_heads"], 32));
-  reader.record("ssm.inner_size", net.value_heads * net.head_size);
-  if (size_at(text["linear_value_head_dim"], 128) != net.head_size) {
-    text["linear_value_head_dim"].refuse("delta net keys and values of different sizes");
-  }
-  if (net.value_heads % net.key_heads != 0) {
-    text["linear_num_key_heads"].reject("a divisor of linear_num_value_heads");
-  }
-  return net;
-}
-
-void add_delta_net(TensorMapper& mapper, const Hybrid& net) {
-  const std::size_t width = mapper.model().width;
-  const std::size_t queries_and_keys = 2 * net.key_heads * net.head_size;
-  const std::size_t values = net.value_heads * net.head_size;
-  const std::size_t channels = queries_and_keys + values;
-  // transformers keeps the value heads of one key head together. In GGUF, value head h reads
-  // key head h % key_heads.
-  const Transposition heads = {net.key_heads, net.value_heads / net.key_heads};
-  const Transposition head_channels = {heads.outer, heads.inner, net.head_size};
-  const Transposition after_keys = {heads.outer, heads.inner, net.head_size, queries_and_keys};
-
-  mapper.add_matrix("attn_qkv", "linear_attn.in_proj_qkv", channels, width).rows = after_keys;
-  mapper.add_matrix("attn_gate", "linear_attn.in_proj_z", values, width).rows = head_channels;
-  const SourceRows filters = mapper.take("linear_attn.conv1d.weight", {channels, 1, net.taps});
-  mapper.add_joined("ssm_conv1d.weight", {channels, net.taps}, {filters}).rows = after_keys;
-  mapper.add_matrix("ssm_alpha", "linear_attn.in_proj_a", net.value_heads, width).rows = heads;
-  mapper.add_matrix("ssm_beta", "linear_attn.in_proj_b", net.value_heads, width).rows = heads;
-  mapper.add("ssm_dt.bias", "linear_attn.dt_bias", {net.value_heads}).columns = heads;
-  TensorMapping& decay = mapper.add("ssm_a", "linear_attn.A_log", {net.value_heads});
-  decay.columns = heads;
-  decay.change = ValueChange::kNegatedExp;
-  // Unlike the model's other norms, this one is stored as it is applied.
-  mapper.add("ssm_norm.weight", "linear_attn.norm.weight", {net.head_size});
-  mapper.add_matrix("ssm_out", "linear_attn.out_proj", width, values).columns = head_channels;
-}
-
 void add_layer(TensorMapper& mapper, const Hybrid& hybrid, bool is_attention) {
   const ModelConfig& model = mapper.model();
   mapper.add_norm("attn_norm", "input_layernorm", model.width);
-  if (is_attention) {
-    add_attention(mapper, {.head_norms = true, .gated = true});
-  } else {
-    add_delta_net(mapper, hybrid);
-  }
+  add_mixer(mapper, hybrid, is_attention);
   mapper.add_norm("post_attention_norm", "post_attention_layernorm", model.width);
   if (model.experts == 0) {
     add_feed_forward(mapper, model.ffn_width);
-    return;
+  } else {
+    add_expert_block(mapper, hybrid);
   }
-  mapper.add_matrix("ffn_gate_inp", "mlp.gate", model.experts, model.width);
-  add_experts(mapper, "mlp.experts", GateAndUp::kApart);
-  mapper.add_matrix("ffn_gate_inp_shexp", "mlp.shared_expert_gate", 1, model.width);
-  add_feed_forward(mapper, hybrid.shared_expert_width, "_shexp", "mlp.shared_expert");
 }
 
 // The tensors decide, because transformers saves a model without its head but with its settings.
@@ -117,40 +38,31 @@ void add_prediction_head(TensorMapper& mapper, const Hybrid& hybrid) {
   }
   mapper.enter(block, "mtp.layers.0.");
   add_layer(mapper, hybrid, true);
-  model.metadata.set_count(model.architecture + ".block_count", model.layers + 1);
-  model.metadata.set_count(model.architecture + ".nextn_predict_layers", 1);
+  record_prediction_head(model);
 }
 
-void read_hybrid(ConfigReader& reader, std::size_t shared_expert_width) {
-  reader.read_sizes({.head_size = 256, .ffn_width = shared_expert_width});
-  reader.read_rope({.share = 0.25});
-  read_rope_sections(reader);
-  Hybrid hybrid = read_delta_net(reader);
-  hybrid.shared_expert_width = shared_expert_width;
+void read_either(ConfigReader& reader, bool has_experts) {
+  const Hybrid hybrid = read_hybrid(reader, has_experts);
   reader.model.map_tensors = [hybrid](TensorMapper& mapper) {
     mapper.shift_norms();
     mapper.add_ends();
     for (std::size_t layer = 0; layer < mapper.model().layers; ++layer) {
       mapper.enter_layer(layer);
-      add_layer(mapper, hybrid, (layer + 1) % hybrid.attention_interval == 0);
+      add_layer(mapper, hybrid, hybrid.is_attention(layer));
     }
     add_prediction_head(mapper, hybrid);
-    mapper.enter("", "");
-    mapper.leave_out("model.visual.");
-    mapper.leave_out("visual.");
+    leave_out_vision(mapper);
   };
 }
 
 }  // namespace
 
 void read_qwen35(ConfigReader& reader) {
-  read_hybrid(reader, 0);
+  read_either(reader, false);
 }
 
 void read_qwen35_moe(ConfigReader& reader) {
-  read_hybrid(reader, reader.record("expert_shared_feed_forward_length",
-                                    size_at(reader.text["shared_expert_intermediate_size"])));
-  reader.read_experts(reader.text["num_experts_per_tok"]);
+  read_either(reader, true);
 }
 
 }  // namespace cairn
