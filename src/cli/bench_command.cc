@@ -191,6 +191,7 @@ void run_bench(Arguments arguments) {
     options.parallel = std::max(options.parallel, streams);
   }
   options.fit = false;
+  options.prefix.pays_rent = false;  // Every test needs the state at its depth.
   LoadedModel model(options);
   fmt::print("{}", format_bench(model, options, measure(model, plan), plan.format));
 }

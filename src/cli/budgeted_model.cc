@@ -35,7 +35,12 @@ std::size_t least_bytes(const ModelOptions& options, const ModelFile& file,
   }
   auto [plan, offload] = plan_devices(options, file, program, asked);
   plan.cache_bytes = plan.bytes_needed(program.state);
-  return MemoryBudget(options, file, program, offload).total_bytes(plan) - common_bytes();
+  const MemoryBudget budget(options, file, program, offload);
+  // Otherwise experts count in full, so a model streams only when it has the whole budget.
+  if (options.expert_cache) {
+    budget.place_experts(plan);
+  }
+  return budget.total_bytes(plan) - common_bytes();
 }
 
 class PooledModel {

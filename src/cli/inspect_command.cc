@@ -154,8 +154,12 @@ void run_inspect(Arguments arguments) {
   const auto [plan, offload] = plan_model(options, file, program);
   print_architecture(file, program);
   print_placement(offload);
+  const MemoryBudget budget(options, file, program, offload);
+  if (const std::string experts = budget.describe_experts(plan); !experts.empty()) {
+    fmt::print("Experts       {}\n", experts);
+  }
   print_weights(file);
-  print_budget(MemoryBudget(options, file, program, offload), plan);
+  print_budget(budget, plan);
   print_memory_plan(program, plan);
   print_cache_types(program, plan);
 }

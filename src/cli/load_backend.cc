@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "cli/device_list.h"
+#include "cli/memory_budget.h"
 #include "cli/process_memory.h"
 #include "cli/table.h"
 
@@ -37,6 +38,26 @@ void log_placement(const DeviceOptions& options, const Offload& offload) {
                    offload.devices[index].name);
     }
   }
+}
+
+void log_experts(const ModelOptions& options, const ModelFile& file, const Program& program,
+                 const LoadedBackend& loaded) {
+  const std::string words = MemoryBudget(options, file, program, loaded.plan.offload)
+                                .describe_experts(loaded.plan.engine);
+  if (!words.empty()) {
+    spdlog::info("experts: {}", words);
+  } else if (options.expert_cache) {
+    spdlog::warn("--expert-cache does nothing, since this model has no experts on the CPU");
+  }
+}
+
+// An engine shares the cache's memory out anew. Without one, a single sequence needs its part.
+CpuOptions with_expert_cache(CpuOptions cpu, const EngineOptions& plan, const Program& program) {
+  if (plan.streams_experts) {
+    const std::size_t needed = std::min(plan.bytes_needed(program.state), plan.cache_bytes);
+    cpu.expert_bytes = plan.pinned_expert_bytes.value_or(plan.cache_bytes - needed);
+  }
+  return cpu;
 }
 
 LoadedBackend load_what_fits(ModelOptions& options, const ModelFile& file, const Program& program,
@@ -72,17 +93,19 @@ LoadedBackend load_what_fits(ModelOptions& options, const ModelFile& file, const
 
 std::unique_ptr<Backend> make_backend(const ModelPlan& plan, const Program& program,
                                       const CpuOptions& cpu) {
+  const CpuOptions planned = with_expert_cache(cpu, plan.engine, program);
   if (plan.offload.on_cpu()) {
-    return make_cpu_backend(program, cpu);
+    return make_cpu_backend(program, planned);
   }
   return make_gpu_backend(program, plan.engine.layout(program.state), plan.offload.placement,
-                          plan.offload.limits, cpu);
+                          plan.offload.limits, planned);
 }
 
 LoadedBackend load_backend(ModelOptions options, const ModelFile& file, const Program& program,
                            const Planner& planner, const MakeBackend& make) {
   LoadedBackend loaded = load_what_fits(options, file, program, planner, make);
   log_placement(options.devices, loaded.plan.offload);
+  log_experts(options, file, program, loaded);
   if (!loaded.plan.offload.on_cpu()) {
     shed_idle_memory(file);
   }

@@ -41,6 +41,8 @@ MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
                   offload.shared_bytes()),
       weight_bytes_(offload.on_cpu() ? cpu_weight_bytes(program, options.cpu)
                                      : offload.memory.host_weights),
+      experts_(offload.on_cpu() ? expert_footprint(program, options.cpu)
+                                : offload.memory.host_experts),
       vocabulary_bytes_(vocabulary_bytes(file.metadata())),
       cpu_{thread_count(options.cpu), options.cpu.instruction_set},
       budget_(options.memory_budget.value_or(default_memory_budget())),
@@ -49,7 +51,7 @@ MemoryBudget::MemoryBudget(const ModelOptions& options, const ModelFile& file,
 
 std::vector<MemoryPart> MemoryBudget::parts(const EngineOptions& plan) const {
   const std::size_t running = std::min(plan.parallel, plan.step_rows);
-  std::vector<MemoryPart> parts = {{"weights", weight_bytes_},
+  std::vector<MemoryPart> parts = {{"weights", weight_bytes_ - streamed_bytes(plan)},
                                    {"scratch", scratch_bytes(plan)},
                                    {"vocabulary", vocabulary_bytes_},
                                    {"requests", running * request_bytes(program_->vocabulary_size)},
@@ -60,23 +62,33 @@ std::vector<MemoryPart> MemoryBudget::parts(const EngineOptions& plan) const {
   if (offload_.shared_bytes() > 0) {
     parts.push_back({"device", offload_.shared_bytes()});
   }
+  if (plan.pinned_expert_bytes) {
+    parts.push_back({"experts", *plan.pinned_expert_bytes});
+  }
   parts.push_back({"cache", plan.cache_bytes});
   return parts;
 }
 
+std::size_t MemoryBudget::streamed_bytes(const EngineOptions& plan) const {
+  return plan.streams_experts ? experts_.resident_bytes : 0;
+}
+
 std::size_t MemoryBudget::scratch_bytes(const EngineOptions& plan) const {
+  const ExpertFootprint streaming = plan.streams_experts ? experts_ : ExpertFootprint();
   if (!offload_.on_cpu()) {
-    return offload_.memory.host_scratch;
+    return offload_.memory.host_scratch + streaming.scratch_bytes;
   }
   const std::size_t running = std::min(plan.parallel, plan.step_rows);
   const std::size_t drafts = std::min(plan.drafting.most_rows(), plan.step_rows - 1);
   const std::size_t outputs = std::min(running + drafts, plan.step_rows);
   return cpu_scratch_bytes(*program_, cpu_, plan.step_rows, outputs) +
-         DraftLog::scratch_bytes(*program_, drafts);
+         DraftLog::scratch_bytes(*program_, drafts) + streaming.scratch_bytes +
+         running * streaming.undo_bytes;
 }
 
 std::size_t MemoryBudget::room_for_backend(const EngineOptions& plan) const {
-  const std::size_t backend = weight_bytes_ + scratch_bytes(plan) + offload_.shared_bytes();
+  const std::size_t backend =
+      weight_bytes_ - streamed_bytes(plan) + scratch_bytes(plan) + offload_.shared_bytes();
   return left_of(budget_, bytes_beside_cache(plan) - backend + plan.bytes_needed(program_->state));
 }
 
@@ -86,6 +98,21 @@ std::string MemoryBudget::describe(const EngineOptions& plan) const {
     words.push_back(fmt::format("{} {}", part.name, format_mib(part.bytes)));
   }
   return fmt::to_string(fmt::join(words, ", "));
+}
+
+std::string MemoryBudget::describe_experts(const EngineOptions& plan) const {
+  if (experts_.experts == 0) {
+    return {};
+  }
+  if (!plan.streams_experts) {
+    return fmt::format("all {} resident, in {}", experts_.experts,
+                       format_mib(experts_.resident_bytes));
+  }
+  return fmt::format(
+      "{} streamed from disk; up to {} of their {} stay in memory, {}", experts_.experts,
+      format_mib(plan.pinned_expert_bytes.value_or(std::min(plan.cache_bytes, experts_.bytes))),
+      format_mib(experts_.bytes),
+      plan.pinned_expert_bytes ? "as --expert-cache says" : "in what the cache leaves free");
 }
 
 std::size_t MemoryBudget::total_bytes(const EngineOptions& plan) const {
@@ -113,7 +140,9 @@ EngineOptions MemoryBudget::with_least_step(EngineOptions plan) const {
   if (options_->fit) {
     plan.step_rows = std::min(plan.step_rows, std::max(kLeastStepRows, plan.parallel));
   }
-  plan.cache_bytes = std::max(cache_room(plan), left_of(budget_, file_bytes_));
+  const std::size_t held =
+      left_of(file_bytes_, streamed_bytes(plan)) + plan.pinned_expert_bytes.value_or(0);
+  plan.cache_bytes = std::max(cache_room(plan), left_of(budget_, held));
   return plan;
 }
 
@@ -202,7 +231,68 @@ void MemoryBudget::choose_cache(const std::vector<CacheSettings>& choices,
   overspend(plan);
 }
 
+// With all given up that fit() may give up.
+EngineOptions MemoryBudget::least_plan(const EngineOptions& plan) const {
+  EngineOptions least = with_least_step(plan);
+  if (options_->fit && options_->context == 0) {
+    least.context = std::min(least.context, kLeastContext);
+  } else if (options_->fit && !options_->cache_given) {
+    EngineOptions trial = least;
+    for (const CacheSettings& choice : fit_ladder(program_->state)) {
+      trial.cache = choice;
+      trial.cache.draft_types = options_->cache.draft_types;
+      if (trial.bytes_needed(program_->state) < least.bytes_needed(program_->state)) {
+        least = trial;
+      }
+    }
+  }
+  return least;
+}
+
+std::size_t MemoryBudget::least_total_bytes(const EngineOptions& plan) const {
+  const EngineOptions least = least_plan(plan);
+  return bytes_beside_cache(least) + least.bytes_needed(program_->state);
+}
+
+void MemoryBudget::place_experts(EngineOptions& plan) const {
+  plan.streams_experts = false;
+  plan.pinned_expert_bytes.reset();
+  if (experts_.experts == 0) {
+    return;
+  }
+  if (options_->expert_cache) {
+    plan.streams_experts = true;
+    plan.pinned_expert_bytes = std::min(*options_->expert_cache, experts_.bytes);
+    return;
+  }
+  const std::size_t resident = least_total_bytes(plan);
+  if (resident <= budget_) {
+    return;
+  }
+  const bool may_overspend =
+      file_bytes_ + least_plan(plan).bytes_needed(program_->state) <= budget_;
+  plan.streams_experts = true;
+  const std::size_t streamed = least_total_bytes(plan);
+  // Where streaming overspends too, it would only be slower.
+  plan.streams_experts = streamed <= budget_ || (streamed < resident && !may_overspend);
+}
+
+void MemoryBudget::check_pinned_experts(const EngineOptions& plan) const {
+  const std::size_t needed = least_total_bytes(plan);
+  const std::size_t others = needed - *plan.pinned_expert_bytes;
+  if (needed > budget_ && others <= budget_) {
+    fail(ErrorCode::kOutOfMemory,
+         "--expert-cache leaves no memory for requests; lower it to {} MiB, or raise "
+         "--memory-budget to {}",
+         (budget_ - others) / kMiB, divide_up(needed, kMiB));
+  }
+}
+
 void MemoryBudget::fit(EngineOptions& plan) const {
+  place_experts(plan);
+  if (plan.pinned_expert_bytes) {
+    check_pinned_experts(plan);
+  }
   const std::size_t rows_asked = plan.step_rows;
   if (!fit_step(plan)) {
     if (options_->fit && options_->context == 0) {

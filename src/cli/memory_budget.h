@@ -33,9 +33,12 @@ class MemoryBudget {
   MemoryBudget(const ModelOptions& options, const ModelFile& file, const Program& program,
                const Offload& offload = {});
 
-  // Sets `plan.cache_bytes`. Where the flags allow, it shrinks the step, and then the context or
-  // the cache's types, until one full sequence fits. If only the model file and that sequence do,
-  // it warns and plans for no more cache than that. Otherwise it throws kOutOfMemory.
+  // Streams the CPU's experts if a flag asks for it, or if nothing that fit() may give up would
+  // make room for them all.
+  void place_experts(EngineOptions& plan) const;
+  // Does that, and sets `plan.cache_bytes`. Where the flags allow, it shrinks the step, and then
+  // the context or the cache's types, until one full sequence fits. If only the model file and that
+  // sequence do, it warns and plans for no more cache than that. Otherwise it throws kOutOfMemory.
   void fit(EngineOptions& plan) const;
 
   // What the other parts leave.
@@ -48,8 +51,14 @@ class MemoryBudget {
   std::size_t total_bytes(const EngineOptions& plan) const;
   // Such as "weights 372.7 MiB, scratch 29.0 MiB, ...".
   std::string describe(const EngineOptions& plan) const;
+  // Whether the CPU's experts are resident or streamed, in words. Empty if it has none.
+  std::string describe_experts(const EngineOptions& plan) const;
 
  private:
+  EngineOptions least_plan(const EngineOptions& plan) const;
+  std::size_t least_total_bytes(const EngineOptions& plan) const;
+  void check_pinned_experts(const EngineOptions& plan) const;
+  std::size_t streamed_bytes(const EngineOptions& plan) const;
   std::size_t bytes_beside_cache(const EngineOptions& plan) const;
   std::size_t scratch_bytes(const EngineOptions& plan) const;
   std::size_t mib_needed(const EngineOptions& plan) const;
@@ -64,6 +73,7 @@ class MemoryBudget {
   Offload offload_;
   std::size_t file_bytes_;  // Less what devices hold in memory of their own.
   std::size_t weight_bytes_;
+  ExpertFootprint experts_;
   std::size_t vocabulary_bytes_;
   CpuOptions cpu_;
   std::size_t budget_;

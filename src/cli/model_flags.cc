@@ -82,6 +82,14 @@ void add_compute_flags(Flags& flags, ModelOptions& options) {
       {"--memory-budget", "Memory for the whole process, in MiB or as in 6G (default: 80% of all)",
        "LLAMA_ARG_MEMORY_BUDGET"},
       "SIZE", [&](const std::string& value) { options.memory_budget = parse_size(value); });
+  flags.add({"--expert-cache",
+             "Stream experts from disk and keep this much of them, in MiB or as in 6G (default: "
+             "auto, which streams only if they do not fit, and shares memory with saved states)",
+             "LLAMA_ARG_EXPERT_CACHE"},
+            "SIZE|auto", [&](const std::string& value) {
+              options.expert_cache =
+                  lower_case(value) == "auto" ? std::nullopt : std::optional(parse_size(value));
+            });
   flags.add({"-lm,--load-mode", "mlock or mmap+mlock act as --mlock; other modes change nothing",
              "LLAMA_ARG_LOAD_MODE"},
             "MODE",

@@ -28,6 +28,7 @@ struct ModelOptions {
   std::size_t micro_batch = 512;
   std::size_t parallel = 4;
   std::optional<std::size_t> memory_budget;  // In bytes, for the whole process.
+  std::optional<std::size_t> expert_cache;   // The part of that for streamed experts, if pinned.
   bool lock_memory = false;
   CacheSettings cache;
   bool cache_given = false;              // Whether a flag or variable chose any of `cache`.

@@ -81,6 +81,8 @@ struct Speculation::Inputs {
   // What memory allows without drafters.
   CacheSettings cache = model.cache;
   bool shortens_step = false;
+  bool streams_experts = false;
+  std::optional<std::size_t> pinned_expert_bytes = {};
   std::size_t plain_context = 0;
   std::size_t plain_bytes = 0;  // Of the cache for that context.
 };
@@ -104,6 +106,10 @@ Speculation::Speculation(const ModelOptions& model, const DraftSettings& setting
 // Follows MemoryBudget::fit, which gives up the step and then the cache's types for a set context.
 void Speculation::fit_plain(Inputs& inputs) const {
   const ModelOptions& model = inputs.model;
+  EngineOptions placed = plan_as_asked(model, program_);
+  MemoryBudget(model, inputs.file, program_, inputs.offload).place_experts(placed);
+  inputs.streams_experts = placed.streams_experts;
+  inputs.pinned_expert_bytes = placed.pinned_expert_bytes;
   const auto is_short = [&] {
     return model.fit && model.context > 0 && longest_context(inputs) < model.context;
   };
@@ -121,6 +127,8 @@ void Speculation::fit_plain(Inputs& inputs) const {
 
 EngineOptions Speculation::plan_for(const Inputs& inputs) const {
   EngineOptions plan = plan_as_asked(inputs.model, program_, drafting_);
+  plan.streams_experts = inputs.streams_experts;
+  plan.pinned_expert_bytes = inputs.pinned_expert_bytes;
   const LayerTypes draft_types = plan.cache.draft_types;
   if (inputs.cache != inputs.model.cache) {
     plan.cache = inputs.cache;
@@ -247,6 +255,10 @@ void Speculation::add_simple(const Inputs& inputs) {
     const std::size_t least = layout.peak_bytes(kLeastDraftContext, least_step);
     options.cache_bytes =
         std::min(options.cache_bytes, std::max(least, room - std::min(room, target_need)));
+  }
+  if (plan.streams_experts && !plan.pinned_expert_bytes) {
+    // Most of that room is for experts.
+    options.cache_bytes = std::min(options.cache_bytes, need);
   }
   if (plan.prefix.bytes && *plan.prefix.bytes < room) {
     options.kept_bytes = scaled(*plan.prefix.bytes, need, target_need);

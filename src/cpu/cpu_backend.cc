@@ -13,6 +13,7 @@
 #include "cpu/draft_log.h"
 #include "cpu/experts.h"
 #include "cpu/linear.h"
+#include "cpu/recurrent_undo.h"
 #include "cpu/row_ops.h"
 #include "cpu/span_ops.h"
 #include "cpu/stream_ops.h"
@@ -22,15 +23,40 @@
 namespace cairn {
 namespace {
 
+std::unique_ptr<ExpertCache> make_expert_cache(const Program& program, const Kernels& kernels,
+                                               const CpuOptions& options) {
+  std::vector<ExpertLayout> layouts;
+  if (options.expert_bytes) {
+    layouts = expert_layouts(program, kernels);
+  }
+  return layouts.empty() ? nullptr
+                         : std::make_unique<ExpertCache>(std::move(layouts), *options.expert_bytes,
+                                                         thread_count(options));
+}
+
+PackedWeights pack_weights(const Program& program, const Kernels& kernels, ThreadPool& threads,
+                           bool streams_experts) {
+  std::vector<const Tensor*> tensors = LinearRunner::all_matrices(program);
+  if (!streams_experts) {
+    return {tensors, kernels, threads};
+  }
+  for (const Tensor* streamed : tensors_in(expert_layouts(program, kernels))) {
+    std::erase(tensors, streamed);
+  }
+  return {tensors, kernels, threads, PackedWeights::Unpacked::kCopied};
+}
+
 // What a back end shares with its sides.
 struct Resources {
   Resources(const Program& program, const CpuOptions& options)
       : kernels(find_kernels(options.instruction_set)),
         threads(thread_count(options)),
-        weights(LinearRunner::all_matrices(program), kernels, threads) {}
+        experts(make_expert_cache(program, kernels, options)),
+        weights(pack_weights(program, kernels, threads, experts != nullptr)) {}
 
   const Kernels& kernels;
   ThreadPool threads;
+  const std::unique_ptr<ExpertCache> experts;  // Null unless they are streamed.
   const PackedWeights weights;
 };
 
@@ -41,24 +67,40 @@ class CpuBackend final : public CpuOps {
         resources_(std::move(resources)),
         space_(program, resources_->kernels, resources_->threads),
         linear_(program, resources_->weights, space_),
-        experts_(program, resources_->weights, space_),
+        experts_(program, resources_->weights, resources_->experts.get(), space_),
         attention_(program, space_),
         delta_net_(program, space_),
         selector_(program, space_),
         draft_log_(program, space_),
-        tables_(program, space_) {
+        tables_(program, space_),
+        undo_(program) {
     for (const Program& side : program.sides) {
       add_side(std::make_unique<CpuBackend>(side, resources_));
     }
   }
 
   std::string description() const override { return fmt::format("CPU ({})", space_.kernels.name); }
+  ExpertMemory* expert_memory() const override { return resources_->experts.get(); }
 
  private:
   std::span<const float> execute(const Step& step) override {
     reserve(step);
-    run_ops(0, program().ops.size(), step);
+    if (resources_->experts) {
+      run_or_undo(step);
+    } else {
+      run_ops(0, program().ops.size(), step);
+    }
     return space_.rows_of(program().logits);
+  }
+
+  void run_or_undo(const Step& step) {
+    undo_.save(step, space_.threads);
+    try {
+      run_ops(0, program().ops.size(), step);
+    } catch (...) {
+      undo_.restore(step, space_.threads);
+      throw;
+    }
   }
 
   Workspace& workspace() override { return space_; }
@@ -159,6 +201,7 @@ class CpuBackend final : public CpuOps {
   BlockSelector selector_;
   DraftLog draft_log_;
   TableReader tables_;
+  RecurrentUndo undo_;
 };
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -12,6 +13,9 @@ namespace cairn {
 struct CpuOptions {
   std::size_t threads = 0;      // 0: the physical cores that the process may use.
   std::string instruction_set;  // One of cpu_instruction_sets(), in any case; empty: the best.
+  // When set, experts are read from the file as steps need them, and at first this many bytes of
+  // them are kept; see ExpertMemory.
+  std::optional<std::size_t> expert_bytes = {};
 };
 
 // The instruction sets that both this binary and this processor have, the best first.

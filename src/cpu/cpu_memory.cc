@@ -8,6 +8,7 @@
 #include "cpu/delta_net.h"
 #include "cpu/experts.h"
 #include "cpu/linear.h"
+#include "cpu/recurrent_undo.h"
 #include "cpu/table_reader.h"
 #include "cpu/workspace.h"
 
@@ -56,6 +57,26 @@ std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options) 
     bytes += vector_bytes(side);
   }
   return mapped_bytes(bytes);
+}
+
+ExpertFootprint expert_footprint(const Program& program, const CpuOptions& options) {
+  const Kernels& kernels = find_kernels(options.instruction_set);
+  const std::vector<ExpertLayout> layouts = expert_layouts(program, kernels);
+  ExpertFootprint footprint;
+  if (layouts.empty()) {
+    return footprint;
+  }
+  for (const ExpertLayout& layout : layouts) {
+    footprint.experts += layout.experts;
+    footprint.bytes += layout.experts * layout.bytes;
+  }
+  footprint.resident_bytes = PackedWeights::resident_bytes(tensors_in(layouts), kernels);
+  footprint.scratch_bytes = ExpertCache::scratch_bytes(layouts, thread_count(options));
+  footprint.undo_bytes = RecurrentUndo(program).bytes_per_sequence();
+  for (const Program& side : program.sides) {
+    footprint.undo_bytes += RecurrentUndo(side).bytes_per_sequence();
+  }
+  return footprint;
 }
 
 std::size_t cpu_scratch_bytes(const Program& program, const CpuOptions& options, std::size_t rows,

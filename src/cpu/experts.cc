@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <optional>
 #include <utility>
 #include <variant>
 
@@ -21,13 +22,16 @@ std::size_t operand_bytes(InputFormat format, std::size_t width, std::size_t row
 
 }  // namespace
 
-ExpertRunner::ExpertRunner(const Program& program, const PackedWeights& weights,
+ExpertRunner::ExpertRunner(const Program& program, const PackedWeights& weights, ExpertCache* cache,
                            Workspace& workspace)
-    : program_(&program), workspace_(&workspace), weights_(weights) {
+    : program_(&program), workspace_(&workspace), weights_(weights), cache_(cache) {
   for (const Op& any : program.ops) {
     if (const auto* op = std::get_if<op::Experts>(&any)) {
       next_place_.reserve(op->experts());
       groups_.reserve(op->experts());
+      needs_.reserve(op->experts());
+      awaited_.reserve(op->experts());
+      arrived_.reserve(op->experts());
     }
   }
 }
@@ -137,17 +141,23 @@ void ExpertRunner::group(const op::Experts& op) {
     ++next_place_[visit.expert];
   }
   groups_.clear();
+  needs_.clear();
+  const std::size_t most_groups = cache_ != nullptr ? cache_->most_at_once() : op.experts();
   std::size_t placed = 0;
   std::size_t in_wave = 0;
+  std::size_t first_of_wave = 0;
   for (std::size_t expert = 0; expert < op.experts(); ++expert) {
     const std::size_t count = std::exchange(next_place_[expert], placed);
     if (count == 0) {
       continue;
     }
-    if (in_wave + count > wave_visits(op, workspace_->rows)) {
+    if (in_wave + count > wave_visits(op, workspace_->rows) ||
+        groups_.size() - first_of_wave == most_groups) {
       in_wave = 0;
+      first_of_wave = groups_.size();
     }
     groups_.push_back({expert, grouped.subspan(placed, count), in_wave});
+    needs_.push_back({expert, count});
     placed += count;
     in_wave += count;
   }
@@ -201,13 +211,14 @@ void ExpertRunner::gather(Value input, InputFormat format, Wave wave) {
   });
 }
 
-float* ExpertRunner::multiply(const Matrix& matrix, std::size_t tile, Part operand,
-                              const Group& group, std::size_t thread, std::size_t output) {
+float* ExpertRunner::multiply(Role role, std::size_t tile, Part operand, const Group& group,
+                              std::size_t thread, std::size_t output) {
+  const Matrix& matrix = *matrices_[role];
   const std::size_t columns = matrix.tensor->columns();
   auto* products = products_[output].of<float>(thread);
   matrix.kernel->multiply({
       .type = matrix.tensor->type,
-      .weights = matrix.tile_data(tile, group.expert),
+      .weights = group.weights[role] + matrix.offset(tile, 0),
       .rows = matrix.tile_rows(tile),
       .columns = columns,
       .tokens = group.visits.size(),
@@ -219,9 +230,17 @@ float* ExpertRunner::multiply(const Matrix& matrix, std::size_t tile, Part opera
   return products;
 }
 
+void ExpertRunner::find_resident(const op::Experts& op) {
+  const auto tensors = expert_tensors(op);
+  for (const Role role : {kGate, kUp, kDown}) {
+    matrices_[role] = &weights_[tensors[role]];
+    for (Group& group : groups_) {
+      group.weights[role] = matrices_[role]->tile_data(0, group.expert);
+    }
+  }
+}
+
 void ExpertRunner::compute_hidden(const op::Experts& op, Wave wave) {
-  const Matrix& gate = weights_[op.gate];
-  const Matrix& up = op.up != nullptr ? weights_[op.up] : gate;
   const std::size_t width = op.hidden_width();
   const std::size_t first_up_row = op.up != nullptr ? 0 : width;
   const std::size_t tiles = divide_up(width, kTileRows);
@@ -230,12 +249,12 @@ void ExpertRunner::compute_hidden(const op::Experts& op, Wave wave) {
     const Group& group = wave[task / tiles];
     const std::size_t first = task % tiles * kTileRows;
     const std::size_t end = std::min(first + kTileRows, width);
-    const float* gates = multiply(gate, task % tiles, kInputs, group, thread, 0);
+    const float* gates = multiply(kGate, task % tiles, kInputs, group, thread, 0);
     // In a fused matrix, the same channels of `up` may lie across two tiles.
     for (std::size_t channel = first; channel < end;) {
       const std::size_t row = first_up_row + channel;
       const std::size_t count = std::min(end - channel, kTileRows - row % kTileRows);
-      const float* values = multiply(up, row / kTileRows, kInputs, group, thread, 1);
+      const float* values = multiply(kUp, row / kTileRows, kInputs, group, thread, 1);
       for (std::size_t index = 0; index < group.visits.size(); ++index) {
         gate_by(values + index * kTileRows + row % kTileRows,
                 gates + index * kTileRows + channel - first, count,
@@ -244,6 +263,37 @@ void ExpertRunner::compute_hidden(const op::Experts& op, Wave wave) {
       channel += count;
     }
   });
+}
+
+// Each expert's hidden rows are its own, so their order changes no bits.
+void ExpertRunner::compute_hidden_on_arrival(const op::Experts& op, std::span<Group> wave,
+                                             ExpertCache::Loan& loan) {
+  const auto first = static_cast<std::size_t>(wave.data() - groups_.data());
+  loan.advance_to(first);
+  awaited_.clear();
+  for (std::size_t place = first; place < first + wave.size(); ++place) {
+    awaited_.push_back(place);
+    for (const Role role : {kGate, kUp, kDown}) {
+      groups_[place].weights[role] = loan.address(place) + loan.layout().offsets[role];
+    }
+  }
+  while (!awaited_.empty()) {
+    arrived_.clear();
+    std::size_t missing = 0;
+    for (const std::size_t place : awaited_) {
+      if (loan.has_arrived(place)) {
+        arrived_.push_back(groups_[place]);
+      } else {
+        awaited_[missing++] = place;
+      }
+    }
+    awaited_.resize(missing);
+    if (arrived_.empty()) {
+      loan.await(awaited_.front());
+    } else {
+      compute_hidden(op, arrived_);
+    }
+  }
 }
 
 void ExpertRunner::round_hidden(std::size_t width, InputFormat format, Wave wave) {
@@ -260,10 +310,10 @@ void ExpertRunner::round_hidden(std::size_t width, InputFormat format, Wave wave
 // A task owns some output channels of every row, so no two add to the same place.
 void ExpertRunner::add_results(const op::Experts& op, Wave wave) {
   Workspace& space = *workspace_;
-  const Matrix& down = weights_[op.down];
+  const Matrix& down = *matrices_[kDown];
   space.threads.for_each(down.tiles(), [&](std::size_t tile, std::size_t thread) {
     for (const Group& group : wave) {
-      const float* products = multiply(down, tile, kHidden, group, thread, 0);
+      const float* products = multiply(kDown, tile, kHidden, group, thread, 0);
       for (const Visit& visit : group.visits) {
         space.kernels.rows.add_scaled(products, visit.weight, down.tile_rows(tile),
                                       space.row(op.output, visit.row) + tile * kTileRows);
@@ -275,11 +325,17 @@ void ExpertRunner::add_results(const op::Experts& op, Wave wave) {
 
 void ExpertRunner::run(const op::Experts& op) {
   Workspace& space = *workspace_;
-  const std::array both = {weights_[op.gate].kernel->input,
-                           weights_[op.up != nullptr ? op.up : op.gate].kernel->input};
-  const std::span formats(both.data(), both[0] == both[1] ? 1 : 2);
   choose(op);
   group(op);
+  std::optional<ExpertCache::Loan> loan;
+  if (cache_ != nullptr) {
+    const auto& shapes = loan.emplace(*cache_, op, needs_, space.rows).layout().matrices;
+    matrices_ = {&shapes[kGate], &shapes[kUp], &shapes[kDown]};
+  } else {
+    find_resident(op);
+  }
+  const std::array both = {matrices_[kGate]->kernel->input, matrices_[kUp]->kernel->input};
+  const std::span formats(both.data(), both[0] == both[1] ? 1 : 2);
   for (const InputFormat format : formats) {
     round_input(op.input, format);
   }
@@ -288,12 +344,16 @@ void ExpertRunner::run(const op::Experts& op) {
   }
   for (auto first = groups_.begin(); first != groups_.end();) {
     const auto end = std::ranges::find(first + 1, groups_.end(), 0, &Group::first);
-    const Wave wave(first, end);
+    const std::span<Group> wave(first, end);
     for (const InputFormat format : formats) {
       gather(op.input, format, wave);
     }
-    compute_hidden(op, wave);
-    round_hidden(op.hidden_width(), weights_[op.down].kernel->input, wave);
+    if (loan) {
+      compute_hidden_on_arrival(op, wave, *loan);
+    } else {
+      compute_hidden(op, wave);
+    }
+    round_hidden(op.hidden_width(), matrices_[kDown]->kernel->input, wave);
     add_results(op, wave);
     first = end;
   }

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "base/buffer.h"
+#include "cpu/expert_cache.h"
 #include "cpu/packed_weights.h"
 #include "cpu/workspace.h"
 #include "program/program.h"
@@ -18,13 +19,14 @@ namespace cairn {
 // are added in the order of its experts' indices, whatever other rows there are.
 class ExpertRunner {
  public:
-  // `weights` has the program's matrices, and must outlive it.
-  ExpertRunner(const Program& program, const PackedWeights& weights, Workspace& workspace);
+  // The program's experts are in `cache`, or in `weights` if that is null. Both must outlive it.
+  ExpertRunner(const Program& program, const PackedWeights& weights, ExpertCache* cache,
+               Workspace& workspace);
 
   static std::size_t scratch_bytes(const Program& program, std::size_t threads, std::size_t rows);
 
   void reserve(std::size_t rows);
-  // The op's output must be another value than its input.
+  // The op's output must be another value than its input. Throws kIo if experts are streamed.
   void run(const op::Experts& op);
 
  private:
@@ -38,8 +40,11 @@ class ExpertRunner {
     std::size_t expert;
     std::span<const Visit> visits;
     std::size_t first;
+    std::array<const std::byte*, kExpertMatrices> weights = {};  // By Role.
   };
   using Wave = std::span<const Group>;
+  // As expert_tensors() orders them.
+  enum Role { kGate, kUp, kDown };
   // Each buffer that is an operand comes in one form for each InputFormat.
   enum Part {
     kChosen,
@@ -61,12 +66,15 @@ class ExpertRunner {
   void group(const op::Experts& op);
   void round_input(Value input, InputFormat format);
   void gather(Value input, InputFormat format, Wave wave);
+  void find_resident(const op::Experts& op);
   void compute_hidden(const op::Experts& op, Wave wave);
+  void compute_hidden_on_arrival(const op::Experts& op, std::span<Group> wave,
+                                 ExpertCache::Loan& loan);
   void round_hidden(std::size_t width, InputFormat format, Wave wave);
   void add_results(const op::Experts& op, Wave wave);
   // Leaves the tile's products in one of the thread's two outputs, and returns that.
-  float* multiply(const Matrix& matrix, std::size_t tile, Part operand, const Group& group,
-                  std::size_t thread, std::size_t output);
+  float* multiply(Role role, std::size_t tile, Part operand, const Group& group, std::size_t thread,
+                  std::size_t output);
   // Calls body(group, index) for each visit of the wave.
   template <class Body>
   void for_each_visit(Wave wave, const Body& body);
@@ -77,9 +85,15 @@ class ExpertRunner {
   const Program* program_;
   Workspace* workspace_;
   const PackedWeights& weights_;
+  ExpertCache* cache_;
+  std::array<const Matrix*, kExpertMatrices> matrices_ = {};  // Of the running op, by Role.
   std::size_t reserved_rows_ = 0;
   std::vector<std::size_t> next_place_;  // By expert, while visits are sorted.
   std::vector<Group> groups_;
+  // These three are for streamed experts.
+  std::vector<ExpertCache::Need> needs_;
+  std::vector<std::size_t> awaited_;  // Into groups_.
+  std::vector<Group> arrived_;
   std::array<Buffer, kParts> parts_;
   ThreadScratch scratch_;
   std::array<ThreadScratch, 2> products_;

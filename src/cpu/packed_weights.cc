@@ -11,7 +11,7 @@ namespace {
 constexpr std::size_t kBatchBytes = 16 * kMiB;
 
 std::size_t packed_expert_bytes(const Tensor& tensor, const MatmulKernel& kernel) {
-  return round_up(kernel.packed_bytes(tensor.shape[1], tensor.columns()), 64);
+  return round_up(kernel.packed_bytes(tensor.shape[1], tensor.columns()), kMatrixAlignment);
 }
 
 std::size_t packed_bytes(const Tensor& tensor, const MatmulKernel& kernel) {
@@ -31,9 +31,8 @@ void pack(const Matrix& matrix, std::byte* packed, ThreadPool& threads) {
     threads.for_each(end - first, [&](std::size_t task, std::size_t) {
       const std::size_t index = first + task;
       const std::size_t tile = index % matrix.tiles();
-      const std::size_t rows = matrix.tile_rows(tile);
-      matrix.kernel->pack(tensor.row_range(first_row(index), rows).data(), rows, tensor.columns(),
-                          packed + matrix.offset(tile, index / matrix.tiles()));
+      matrix.write_tile(tensor.row_range(first_row(index), matrix.tile_rows(tile)).data(), tile,
+                        packed + matrix.offset(tile, index / matrix.tiles()));
     });
     if (tensor.file != nullptr) {
       tensor.file->release(tensor.row_range(first_row(first), first_row(end) - first_row(first)));
@@ -42,6 +41,26 @@ void pack(const Matrix& matrix, std::byte* packed, ThreadPool& threads) {
 }
 
 }  // namespace
+
+Matrix Matrix::without_data(const Tensor& tensor, const Kernels& kernels) {
+  const MatmulKernel& kernel = kernels.matmul(tensor.type);
+  if (kernel.pack == nullptr) {
+    return {&tensor, &kernel, nullptr, kTileRows * tensor.row_bytes(),
+            tensor.shape[1] * tensor.row_bytes()};
+  }
+  return {&tensor, &kernel, nullptr, kernel.packed_bytes(kTileRows, tensor.columns()),
+          packed_expert_bytes(tensor, kernel)};
+}
+
+void Matrix::write_tile(const std::byte* rows, std::size_t tile, std::byte* destination) const {
+  const std::size_t count = tile_rows(tile);
+  if (kernel->pack == nullptr) {
+    std::copy_n(rows, count * tensor->row_bytes(), destination);
+    return;
+  }
+  std::fill_n(destination, kernel->packed_bytes(count, tensor->columns()), std::byte{0});
+  kernel->pack(rows, count, tensor->columns(), destination);
+}
 
 std::size_t PackedWeights::resident_bytes(std::span<const Tensor* const> tensors,
                                           const Kernels& kernels) {
@@ -54,23 +73,26 @@ std::size_t PackedWeights::resident_bytes(std::span<const Tensor* const> tensors
 }
 
 PackedWeights::PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels,
-                             ThreadPool& threads) {
+                             ThreadPool& threads, Unpacked unpacked) {
+  const auto own_bytes = [&](const Tensor& tensor) {
+    const MatmulKernel& kernel = kernels.matmul(tensor.type);
+    return kernel.pack == nullptr && unpacked == Unpacked::kCopied
+               ? round_up(tensor.bytes.size(), kMatrixAlignment)
+               : packed_bytes(tensor, kernel);
+  };
   std::size_t total = 0;
   for (const Tensor* tensor : tensors) {
-    total += packed_bytes(*tensor, kernels.matmul(tensor->type));
+    total += own_bytes(*tensor);
   }
   packed_ = Buffer(total);
   std::byte* next = packed_.data();
   for (const Tensor* tensor : tensors) {
-    const MatmulKernel& kernel = kernels.matmul(tensor->type);
-    Matrix matrix{tensor, &kernel, tensor->bytes.data(), kTileRows * tensor->row_bytes(),
-                  tensor->shape[1] * tensor->row_bytes()};
-    if (kernel.pack != nullptr) {
+    Matrix matrix = Matrix::without_data(*tensor, kernels);
+    matrix.data = tensor->bytes.data();
+    if (const std::size_t bytes = own_bytes(*tensor); bytes > 0) {
       matrix.data = next;
-      matrix.tile_bytes = kernel.packed_bytes(kTileRows, tensor->columns());
-      matrix.expert_bytes = packed_expert_bytes(*tensor, kernel);
       pack(matrix, next, threads);
-      next += packed_bytes(*tensor, kernel);
+      next += bytes;
     }
     matrices_[tensor] = matrix;
   }

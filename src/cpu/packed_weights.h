@@ -12,6 +12,8 @@
 
 namespace cairn {
 
+inline constexpr std::size_t kMatrixAlignment = 64;
+
 // A weight matrix as its kernel reads it, in tiles of kTileRows rows. A tensor of experts is one
 // such matrix after another, each of which starts a tile.
 struct Matrix {
@@ -20,6 +22,8 @@ struct Matrix {
   const std::byte* data = nullptr;
   std::size_t tile_bytes = 0;
   std::size_t expert_bytes = 0;
+
+  static Matrix without_data(const Tensor& tensor, const Kernels& kernels);
 
   std::size_t tiles() const { return divide_up(tensor->shape[1], kTileRows); }
   std::size_t tile_rows(std::size_t tile) const {
@@ -31,14 +35,22 @@ struct Matrix {
   const std::byte* tile_data(std::size_t tile, std::size_t expert = 0) const {
     return data + offset(tile, expert);
   }
+  // Lays out one tile from the file's `rows`, whatever `destination` held.
+  void write_tile(const std::byte* rows, std::size_t tile, std::byte* destination) const;
 };
 
 // Holds the matrices that kernels want in a layout of their own. Each part of the file leaves
 // resident memory as soon as it is repacked, so no weight is in memory twice. Immutable.
 class PackedWeights {
  public:
-  PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels,
-                ThreadPool& threads);
+  // What becomes of a matrix that its kernel can read as the file has it.
+  enum class Unpacked {
+    kInPlace,
+    kCopied,  // So that no step touches the mapping, which would kill it if the file had shrunk.
+  };
+
+  PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels, ThreadPool& threads,
+                Unpacked unpacked = Unpacked::kInPlace);
 
   // The packed copies, and the matrices that are read in place.
   static std::size_t resident_bytes(std::span<const Tensor* const> tensors, const Kernels& kernels);

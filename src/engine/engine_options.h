@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 
 #include "draft/draft_options.h"
 #include "kv/cache_layout.h"
@@ -24,6 +25,10 @@ struct EngineOptions {
   // how many may generate. Beyond that, pages and states would cross to it in every step.
   std::size_t running_tokens = PagePool::kUnlimited;
   std::size_t running_streams = PagePool::kUnlimited;
+  // Whether the back end is to read experts from disk. Those that it keeps get what the pool leaves
+  // of `cache_bytes`, or else a pinned amount beside it.
+  bool streams_experts = false;
+  std::optional<std::size_t> pinned_expert_bytes = {};
 
   // The layout that an engine with these options has. Throws what CacheLayout does.
   CacheLayout layout(const StateShape& shape) const { return CacheLayout(shape, cache, context); }

@@ -7,8 +7,18 @@
 #include "draft/draft_options.h"
 #include "prefix/prefix_counters.h"
 #include "prefix/state_store.h"
+#include "program/expert_memory.h"
 
 namespace cairn {
+
+// See MemorySplit.
+struct SplitStatus {
+  ExpertCounters experts;
+  bool is_pinned = false;
+  double token_seconds = 0;  // To compute a prompt's token again.
+  double reuse_chance = 0;   // That a saved token will be wanted.
+  std::size_t states_given_up = 0;
+};
 
 // What an engine is doing, and has done since it started.
 struct EngineStatus {
@@ -37,6 +47,7 @@ struct EngineStatus {
 
   PrefixCounters prefix;
   std::optional<StoreCounters> store;
+  std::optional<SplitStatus> split;  // Unless all weights are resident.
 };
 
 // See Request::slot.

@@ -80,6 +80,9 @@ Scheduler::Scheduler(Backend& backend, const EngineOptions& options,
   ensure(options.parallel > 0 && options.step_rows > 0, "a step has room for a row");
   ensure(pool_.layout().peak_bytes(options.context, options.step_rows) <= options.cache_bytes,
          "the cache holds one whole context");
+  if (ExpertMemory* experts = streamed_experts(backend)) {
+    split_.emplace(*experts, pool_, tiers_, options);
+  }
 }
 
 void Scheduler::enqueue(std::list<Job>& jobs) {
@@ -117,6 +120,9 @@ void Scheduler::step_jobs() {
   }
   finish_reads();
   remove_ended_jobs();
+  if (split_) {
+    split_->collect_rent();
+  }
   if (const std::vector<Share> shares = plan(); !shares.empty() && !run(shares)) {
     // Memory is held outside the running jobs, as for a slot file, or the system has no more.
     if (running_.size() > 1) {
@@ -132,7 +138,16 @@ bool Scheduler::run(std::span<const Share> shares) {
   for (const Share& share : shares) {
     spare_rows -= share.rows;
   }
-  return runner_.run(shares, spare_rows);
+  const std::size_t prompt_tokens = status_.prompt_tokens;
+  const std::size_t generated_tokens = status_.generated_tokens;
+  const auto since = std::chrono::steady_clock::now();
+  const bool has_run = runner_.run(shares, spare_rows);
+  if (split_) {
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - since;
+    split_->observe(status_.prompt_tokens - prompt_tokens,
+                    status_.generated_tokens - generated_tokens, time.count());
+  }
+  return has_run;
 }
 
 void Scheduler::fail_all(const std::exception_ptr& failure) {
@@ -357,6 +372,9 @@ EngineStatus Scheduler::status() const {
   status.prefix = tiers_.counters();
   if (tiers_.store() != nullptr) {
     status.store = tiers_.store()->counters();
+  }
+  if (split_) {
+    status.split = split_->status();
   }
   return status;
 }

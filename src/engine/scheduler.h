@@ -4,12 +4,14 @@
 #include <exception>
 #include <list>
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include "engine/engine_options.h"
 #include "engine/engine_status.h"
 #include "engine/idle_prefill.h"
 #include "engine/job.h"
+#include "engine/memory_split.h"
 #include "engine/slots.h"
 #include "engine/step_runner.h"
 
@@ -63,6 +65,7 @@ class Scheduler {
   EngineOptions options_;
   PagePool pool_;
   StateTiers tiers_;
+  std::optional<MemorySplit> split_;  // If experts are streamed.
   Slots slots_;
   EngineStatus status_;
   Speculator speculator_;

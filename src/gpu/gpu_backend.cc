@@ -8,8 +8,8 @@
 #include "cpu/cpu_memory.h"
 #include "cpu/cpu_ops.h"
 #include "cpu/draft_log.h"
+#include "cpu/recurrent_undo.h"
 #include "cpu/tile_writer.h"
-#include "gpu/host_undo.h"
 #include "gpu/lowered_model.h"
 
 namespace cairn {
@@ -25,7 +25,7 @@ bool stores_alike(const CacheLayout& one, const CacheLayout& other) {
 }
 
 // Runs one program's segments in order, each for the whole step.
-class GpuBackend final : public Backend {
+class GpuBackend final : public Backend, public ExpertStreamer {
  public:
   GpuBackend(std::shared_ptr<gpu::LoweredModel> model, const gpu::LoweredProgram& lowered,
              std::shared_ptr<CpuOps> cpu)
@@ -54,6 +54,7 @@ class GpuBackend final : public Backend {
     return fmt::format("{}; {}", model_->placement(), cpu_->description());
   }
 
+  ExpertMemory* expert_memory() const override { return cpu_->expert_memory(); }
   std::size_t graph_runs() const { return model_->graph_runs(); }
 
  private:
@@ -61,12 +62,12 @@ class GpuBackend final : public Backend {
     const auto held = model_->lock();
     check(step);
     cpu_->reserve(step);
-    undo_.save(step);
+    undo_.save(step, cpu_->workspace().threads);
     model_->forget_open_rows(step);
     try {
       run_segments(step);
     } catch (...) {
-      undo_.restore(step);
+      undo_.restore(step, cpu_->workspace().threads);
       for_each_state_shelf(&gpu::StateShelf::abandon);
       throw;
     }
@@ -146,7 +147,7 @@ class GpuBackend final : public Backend {
   std::shared_ptr<gpu::LoweredModel> model_;
   const gpu::LoweredProgram* lowered_;
   std::shared_ptr<CpuOps> cpu_;
-  gpu::HostUndo undo_;
+  RecurrentUndo undo_;
   ThreadScratch seal_scratch_;
 };
 
@@ -160,8 +161,9 @@ GpuMemory gpu_memory(const Program& program, const CacheLayout& layout, const Pl
       cpu_scratch_bytes(host, options, limits.step_rows, limits.outputs) +
       DraftLog::scratch_bytes(host, limits.drafts) + model.staging_bytes() +
       ThreadScratch::bytes_for(thread_count(options), seal_bytes(program.state)) +
-      limits.sequences * gpu::HostUndo(host).bytes_per_sequence();
-  return {model.device_bytes(), cpu_weight_bytes(host, options), scratch};
+      limits.sequences * RecurrentUndo(host).bytes_per_sequence();
+  return {model.device_bytes(), cpu_weight_bytes(host, options), scratch,
+          expert_footprint(host, options)};
 }
 
 std::unique_ptr<Backend> make_gpu_backend(const Program& program, const CacheLayout& layout,

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "cpu/cpu_backend.h"
+#include "cpu/cpu_memory.h"
 #include "gpu/placement.h"
 #include "kv/cache_layout.h"
 #include "program/backend.h"
@@ -23,7 +24,8 @@ struct GpuMemory {
   std::vector<DeviceBytes> devices;  // As Placement::devices.
   // The host also holds every page, which the PagePool counts.
   std::size_t host_weights = 0;
-  std::size_t host_scratch = 0;
+  std::size_t host_scratch = 0;  // It includes the undo of recurrent state.
+  ExpertFootprint host_experts = {};
 };
 
 // What make_gpu_backend would take, from the code that allocates. It takes no device memory.

@@ -4,15 +4,10 @@
 #include <utility>
 
 #include "base/error.h"
+#include "kv/pool_spares.h"
 #include "kv/remote_state.h"
 
 namespace cairn {
-namespace {
-
-constexpr std::size_t kMaxSpares = 16;
-constexpr std::size_t kMaxSpareBytes = 64 * kMiB;
-
-}  // namespace
 
 PagePool::PagePool(CacheLayout layout, std::size_t budget_bytes)
     : layout_(std::move(layout)), budget_bytes_(budget_bytes) {

@@ -1,6 +1,7 @@
 #include "prefix/held_memory.h"
 
 #include <new>
+#include <ranges>
 
 namespace cairn {
 namespace {
@@ -31,6 +32,20 @@ void for_each_buffer(const SequenceState& state, const Visit& visit) {
 
 std::size_t HeldMemory::bytes_alone(const SequenceState& state) {
   return state.bytes() + bookkeeping_bytes(state);
+}
+
+std::size_t HeldMemory::unshared_bytes(const SequenceState& state) {
+  std::size_t bytes = state.recurrent().use_count() == 1 ? state.recurrent()->size() : 0;
+  for (const PageKind kind : state.kinds()) {
+    for (const PageRef& page : state.pages(kind) | std::views::reverse) {
+      // Whoever shares a page shares those before it, or has dropped them from a window or tail.
+      if (page.use_count() > 1) {
+        break;
+      }
+      bytes += page ? page->size() : 0;
+    }
+  }
+  return bytes;
 }
 
 void HeldMemory::add(const SequenceState& state) {

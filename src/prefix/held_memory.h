@@ -12,6 +12,8 @@ class HeldMemory {
  public:
   // What `state` would hold alone, its own lists and its path in a tree included.
   static std::size_t bytes_alone(const SequenceState& state);
+  // What dropping `state` would return to its pool.
+  static std::size_t unshared_bytes(const SequenceState& state);
 
   void add(const SequenceState& state);
   void remove(const SequenceState& state);

@@ -237,6 +237,23 @@ bool PrefixCache::evict_for(StateRole role) {
   return true;
 }
 
+std::size_t PrefixCache::charge_rent(double tokens_per_byte) {
+  std::size_t evicted = 0;
+  for (Retention::Entries* entries :
+       {&retention_.checkpoints(), &retention_.recent(), &retention_.boundaries()}) {
+    for (auto next = entries->begin(); next != entries->end();) {
+      PrefixEntry& entry = *next++;
+      entry.rent += tokens_per_byte * static_cast<double>(HeldMemory::unshared_bytes(entry.state));
+      if (entry.rent > static_cast<double>(entry.worth())) {
+        evict(entry);
+        ++evicted;
+      }
+    }
+  }
+  forget_oldest_paths();
+  return evicted;
+}
+
 void PrefixCache::evict(PrefixEntry& entry) {
   if (on_eviction_) {
     on_eviction_(entry);

@@ -61,6 +61,9 @@ class PrefixCache {
   void declare_boundary(const std::string& salt, std::span<const Token> tokens);
   // Evicts the first state that one of `role` may displace. Returns whether there was one.
   bool evict_for(StateRole role);
+  // Charges each state for the memory that it alone holds, and evicts those whose rent since their
+  // last use exceeds the tokens that they save. Returns how many.
+  std::size_t charge_rent(double tokens_per_byte);
 
   // The states along `tokens`, the shortest first.
   std::vector<SavedState> states_along(const std::string& salt,

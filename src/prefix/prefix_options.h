@@ -16,6 +16,7 @@ struct PrefixOptions {
   std::size_t checkpoint_tokens = 4096;  // Between rolling checkpoints; 0 for none.
   bool hints = true;                     // Whether StateHints are followed.
   bool idle_prefill = true;              // Whether an idle engine reads ahead for the next turn.
+  bool pays_rent = true;                 // Whether states give way to experts that would save more.
 };
 
 }  // namespace cairn

@@ -43,6 +43,7 @@ class Retention {
   PrefixEntry* victim(StateRole role, const PrefixEntry* spared);
 
   Entries& remembered() { return remembered_; }
+  Entries& checkpoints() { return checkpoints_; }
   Entries& recent() { return recent_; }
   Entries& boundaries() { return boundaries_; }
   std::size_t state_count() const {

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 
 #include "base/error.h"
 #include "prefix/prefix_cache.h"
@@ -34,12 +36,15 @@ class StateTiers {
   // Returns once the store has every state but the checkpoints, as far as they fit.
   void write_back_all();
 
+  // For whoever lives in the memory that the pool has not taken. `listener` must not throw.
+  void after_taking(std::function<void()> listener) { after_taking_ = std::move(listener); }
   // Calls `take`, which takes from the pool, and evicts what a state of `role` may displace until
   // it succeeds. Throws its kOutOfMemory if that is not enough.
   template <class Take>
   auto with_room(StateRole role, const Take& take) {
     while (true) {
       try {
+        const Taking taking{after_taking_};
         return take();
       } catch (const Error& error) {
         if (error.code() != ErrorCode::kOutOfMemory || !make_room(role)) {
@@ -56,6 +61,16 @@ class StateTiers {
   PrefixCounters counters() const;
 
  private:
+  struct Taking {
+    const std::function<void()>& listener;
+
+    ~Taking() {
+      if (listener) {
+        listener();
+      }
+    }
+  };
+
   bool make_room(StateRole role);
   void spill(const PrefixEntry& entry);
 
@@ -65,6 +80,7 @@ class StateTiers {
   PrefixCache memory_;
   bool spilling_ = false;  // Evicted states may be waiting for their writes.
   PrefixCounters counters_;
+  std::function<void()> after_taking_;
 };
 
 }  // namespace cairn

@@ -136,6 +136,22 @@ void add_prefix_cache(const EngineStatus& status, Page& page) {
   page.gauge("llamacpp:prompt_cache_accounted_bytes", prefix.bytes, "Memory of cached states.");
 }
 
+void add_experts(const SplitStatus& split, Page& page) {
+  const ExpertCounters& experts = split.experts;
+  page.gauge("cairn:experts_bytes", experts.bytes, "Memory of the experts that are kept.");
+  page.gauge("cairn:experts_capacity_bytes", experts.capacity_bytes,
+             "The most that they may take now.");
+  page.counter("cairn:experts_hits_total", experts.hits, "Experts that steps found in memory.");
+  page.counter("cairn:experts_misses_total", experts.misses, "Experts that steps read from disk.");
+  page.counter("cairn:experts_read_bytes_total", experts.read_bytes, "Bytes of those.");
+  page.counter("cairn:experts_read_seconds_total", experts.read_seconds,
+               "Time in which experts were being read or repacked.");
+  page.counter("cairn:experts_wait_seconds_total", experts.wait_seconds,
+               "Time in which steps waited for that.");
+  page.counter("cairn:experts_states_given_up_total", split.states_given_up,
+               "Cached states evicted because experts would save more time.");
+}
+
 // BeeLlama's tails can fall short. Here no sequence runs without its whole tail.
 void add_tails(const Service& service, Page& page) {
   const CacheLayout layout = service.engine.options().layout(service.program.state);
@@ -166,6 +182,9 @@ RouteResponse report_metrics(const Service& service, bool enabled, const RouteRe
   add_scheduler(status, page);
   add_speculation(status, service.engine.options().drafting, page);
   add_prefix_cache(status, page);
+  if (status.split) {
+    add_experts(*status.split, page);
+  }
   add_tails(service, page);
   return {.body = page.text(),
           .headers = {{"Process-Start-Time-Unix", std::to_string(service.started)}},

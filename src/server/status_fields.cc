@@ -2,6 +2,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace cairn {
 namespace {
 
@@ -57,6 +59,27 @@ Json disk_json(const StoreCounters& store) {
           {"evictions", store.evictions}};
 }
 
+Json experts_json(const SplitStatus& split) {
+  const ExpertCounters& experts = split.experts;
+  const std::size_t uses = std::max<std::size_t>(experts.hits + experts.misses, 1);
+  return {{"split", split.is_pinned ? "pinned" : "adaptive"},
+          {"entries", experts.kept},
+          {"bytes", experts.bytes},
+          {"capacity_bytes", experts.capacity_bytes},
+          {"total_entries", experts.experts},
+          {"total_bytes", experts.total_bytes},
+          {"hits", experts.hits},
+          {"misses", experts.misses},
+          {"hit_rate", static_cast<double>(experts.hits) / static_cast<double>(uses)},
+          {"direct_reads", experts.reads_directly},
+          {"read_bytes", experts.read_bytes},
+          {"read_seconds", experts.read_seconds},
+          {"wait_seconds", experts.wait_seconds},
+          {"prompt_token_seconds", split.token_seconds},
+          {"state_reuse_chance", split.reuse_chance},
+          {"states_given_up", split.states_given_up}};
+}
+
 }  // namespace
 
 Json status_json(const EngineStatus& status) {
@@ -64,6 +87,7 @@ Json status_json(const EngineStatus& status) {
       {"state", state_json(status.prefix)},
       {"cache", cache_json(status.prefix)},
       {"disk", status.store ? disk_json(*status.store) : Json()},
+      {"experts", status.split ? experts_json(*status.split) : Json()},
       {"kv",
        {{"used_bytes", status.used_bytes},
         {"peak_bytes", status.most_used_bytes},

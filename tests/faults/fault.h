@@ -19,7 +19,7 @@ enum class Call {
   kRename,     // Or the link before it.
   kRead,       // Of a state file or a slot file.
   kShortRead,  // That file has shrunk since it was opened.
-  kReadAt,     // Of a row of the model's embedding, or of the disk tier's stamp.
+  kReadAt,     // Of an expert, of a row of the model's embedding, or of the disk tier's stamp.
 };
 
 std::string_view name_of(Call call);

@@ -11,7 +11,7 @@ namespace cairn {
 namespace {
 
 void expect_a_step_whole_or_not_at_all(const NarrowModel& model, const CacheSettings& cache,
-                                       Call call) {
+                                       Call call, const CpuOptions& options = {1, ""}) {
   const std::vector<Token> tokens = counting_tokens(2 * kPageTokens + 2);
   // They seal a page and open the next.
   const auto last = std::span(tokens).last(4);
@@ -31,7 +31,7 @@ void expect_a_step_whole_or_not_at_all(const NarrowModel& model, const CacheSett
     // After one token a fork has memory of its own, and a new back end has none yet.
     SequenceState state = trunk;
     append(*steady, state, std::span(tokens).subspan(trunk.length(), 1));
-    const auto backend = make_cpu_backend(model.program, {1, ""});
+    const auto backend = make_cpu_backend(model.program, options);
     const std::string before = contents_of(pool.layout(), state);
     const std::size_t used = pool.used_bytes();
     fault.retrying([&] { append(*backend, state, last); },
@@ -47,6 +47,14 @@ TEST(StepFaults, ChangeNoStateOfAModelWithADrafter) {
   const NarrowModel model("qwen35", true);
   for (const Call call : {Call::kHeap, Call::kPage, Call::kReadAt}) {
     expect_a_step_whole_or_not_at_all(model, {{{CacheType::kKvarn4, CacheType::kKvarn4}}}, call);
+  }
+}
+
+TEST(StepFaults, ChangeNoStateWhileExpertsAreStreamed) {
+  const NarrowModel model("qwen35moe", false);
+  // Some are kept, and the others pass through.
+  for (const Call call : {Call::kHeap, Call::kPage, Call::kReadAt}) {
+    expect_a_step_whole_or_not_at_all(model, {}, call, {1, "", kMiB / 8});
   }
 }
 

@@ -40,3 +40,15 @@ def test_the_view_follows_the_tree_the_budget_the_reuse_and_the_misses(visit, se
     expect(misses.locator("code")).to_have_text(["diverged", "no_common_prefix"])
     expect(misses.first).to_contain_text("An earlier prompt went on differently.")
     expect(misses.first).to_contain_text("in messages[1] (user)")
+
+
+def test_the_view_shows_streamed_experts(visit, serve, generated_model):
+    server = serve("-c", 256, "--expert-cache", 1, model=generated_model("tiny-qwen3moe", "F32"))
+    server.ok("/completion", {"prompt": "A cairn", "n_predict": 8, "ignore_eos": True})
+    experts = server.ok("/status")["experts"]
+    page = visit(server)
+    page.get_by_role("link", name="Cache").click()
+    totals = page.locator("#cache-totals")
+    expect(totals).to_contain_text(f"{experts['hits']} of {experts['hits'] + experts['misses']} ")
+    expect(totals).to_contain_text(f"{experts['entries']} of 20 experts")
+    expect(page.locator("#cache-budget").get_by_role("rowheader")).to_contain_text(["experts"])

@@ -65,6 +65,7 @@ ModelPlan plan_decide_engine(const DecideOptions& options, ModelOptions model,
   // branches wait, the batches before and after it may each save one.
   const std::size_t states = options.mode == DecideMode::kDirect ? 0 : 2 * batches_in_flight(plan);
   plan.prefix.boundaries = 0;
+  plan.prefix.pays_rent = false;
   plan.prefix.bytes = states * plan.layout(program.state).sequence_bytes(plan.context);
   return whole;
 }

@@ -13,6 +13,7 @@ const MEANINGS = new Map([
   ["process", "Code, threads and buffers"],
   ["drafts", "The drafters"],
   ["device", "Shared with a GPU"],
+  ["experts", "Those kept from the model's file"],
   ["cache in use", "Saved states and running requests"],
   ["cache free", "Taken page by page"],
 ]);
@@ -20,13 +21,18 @@ const MEANINGS = new Map([
 /**
  * @param {Part[]} budget
  * @param {number} usedCacheBytes
+ * @param {{split: string, bytes: number} | null} experts
  */
-export function renderBudget(budget, usedCacheBytes) {
+export function renderBudget(budget, usedCacheBytes, experts) {
+  // Pinned experts have a part of their own. Otherwise they live in the cache's.
+  const guests = experts?.split === "adaptive" ? [{ name: "experts", bytes: experts.bytes }] : [];
+  const takenBytes = usedCacheBytes + (guests[0]?.bytes ?? 0);
   const parts = budget.flatMap((part) =>
     part.name === "cache"
       ? [
+          ...guests,
           { name: "cache in use", bytes: usedCacheBytes },
-          { name: "cache free", bytes: Math.max(part.bytes - usedCacheBytes, 0) },
+          { name: "cache free", bytes: Math.max(part.bytes - takenBytes, 0) },
         ]
       : [part],
   );

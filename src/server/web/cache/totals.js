@@ -4,10 +4,25 @@ import { element } from "../dom.js";
 import { formatBytes, formatCount, formatNumber, formatPercent } from "../format.js";
 
 /**
+ * @typedef {object} Experts
+ * @property {string} split
+ * @property {number} entries
+ * @property {number} total_entries
+ * @property {number} bytes
+ * @property {number} capacity_bytes
+ * @property {number} hits
+ * @property {number} misses
+ * @property {number} read_bytes
+ * @property {number} wait_seconds
+ * @property {number} states_given_up
+ */
+
+/**
  * @typedef {object} Status
  * @property {{entries: number, bytes: number, capacity_bytes: number, evictions: number}} state
  * @property {{reused_tokens: number}} cache
  * @property {{entries: number, bytes: number, capacity_bytes: number} | null} disk
+ * @property {Experts | null} experts
  * @property {{running: number, waiting: number}} scheduler
  * @property {{prompt_tokens: number}} metrics
  */
@@ -27,8 +42,37 @@ function tile(name, value, detail) {
   );
 }
 
+/** @param {Experts} experts */
+function expertTiles(experts) {
+  const uses = experts.hits + experts.misses;
+  return [
+    tile(
+      "Expert hits",
+      uses > 0 ? formatPercent(experts.hits / uses) : "–",
+      `${formatNumber(experts.hits)} of ${formatCount(uses, "use")}`,
+    ),
+    tile(
+      "Experts in memory",
+      formatBytes(experts.bytes),
+      `${formatNumber(experts.entries)} of ${formatCount(experts.total_entries, "expert")}`,
+    ),
+    tile(
+      "Experts read",
+      formatBytes(experts.read_bytes),
+      `Steps waited ${formatNumber(experts.wait_seconds, 1)} s`,
+    ),
+    tile(
+      "Room for experts",
+      formatBytes(experts.capacity_bytes),
+      experts.split === "pinned"
+        ? "Pinned by --expert-cache"
+        : `Adaptive; ${formatCount(experts.states_given_up, "state")} gave way`,
+    ),
+  ];
+}
+
 /** @param {Status} status */
-export function renderTotals({ state, cache, disk, scheduler, metrics }) {
+export function renderTotals({ state, cache, disk, experts, scheduler, metrics }) {
   const reused = cache.reused_tokens;
   const total = reused + metrics.prompt_tokens;
   return [
@@ -54,5 +98,6 @@ export function renderTotals({ state, cache, disk, scheduler, metrics }) {
       formatNumber(scheduler.running),
       `${formatNumber(scheduler.waiting)} waiting`,
     ),
+    ...(experts ? expertTiles(experts) : []),
   ];
 }

@@ -68,7 +68,10 @@ export class CacheView {
     this.#showNotice("");
     updateChildren(byId("cache-totals"), renderTotals(status));
     updateChildren(byId("cache-reuse"), renderReuse(cache.requests));
-    updateChildren(byId("cache-budget"), renderBudget(cache.budget, status.kv.used_bytes));
+    updateChildren(
+      byId("cache-budget"),
+      renderBudget(cache.budget, status.kv.used_bytes, status.experts),
+    );
     updateChildren(byId("cache-tree"), renderTree(cache.tree));
     updateChildren(byId("cache-misses"), renderMisses(cache.misses));
   }
