@@ -1,7 +1,6 @@
 #include "base/direct_file.h"
 
 #include <fcntl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include <cerrno>
@@ -41,10 +40,8 @@ DirectFile::DirectFile(const MappedFile& mapped, Method wanted)
     // What was read ahead would never be dropped.
     posix_fadvise(descriptor_.number(), 0, 0, POSIX_FADV_RANDOM);
   }
-  struct stat status = {};
-  if (fstat(descriptor_.number(), &status) != 0 ||
-      std::cmp_not_equal(status.st_size, mapped.bytes().size())) {
-    fail(ErrorCode::kIo, "{} changed while it was loading; start again", path.string());
+  if (!mapped.is_opened_by(descriptor_)) {
+    fail(ErrorCode::kIo, "{} was replaced while it was loading; start again", path.string());
   }
 }
 

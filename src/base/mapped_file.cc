@@ -1,6 +1,7 @@
 #include "base/mapped_file.h"
 
 #include <sys/mman.h>
+#include <sys/stat.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -46,6 +47,13 @@ MappedFile::~MappedFile() {
   if (!bytes_.empty()) {
     munmap(const_cast<std::byte*>(bytes_.data()), bytes_.size());
   }
+}
+
+bool MappedFile::is_opened_by(const Descriptor& other) const {
+  struct stat own = {};
+  struct stat theirs = {};
+  return fstat(file_.number(), &own) == 0 && fstat(other.number(), &theirs) == 0 &&
+         own.st_dev == theirs.st_dev && own.st_ino == theirs.st_ino;
 }
 
 void MappedFile::release(std::span<const std::byte> part) const {

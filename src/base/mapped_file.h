@@ -20,6 +20,9 @@ class MappedFile {
   const std::filesystem::path& path() const { return path_; }
   std::span<const std::byte> bytes() const { return bytes_; }
 
+  // Whether `other` is an opening of the mapped file, which path() may no longer name.
+  bool is_opened_by(const Descriptor& other) const;
+
   // Drops `part` of bytes() from this process's resident memory. It stays readable.
   void release(std::span<const std::byte> part) const;
 

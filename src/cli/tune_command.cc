@@ -195,8 +195,11 @@ Corpus write_own_text(Backend& backend, const Tokenizer& tokenizer, const Engine
                       std::size_t chunks) {
   spdlog::info("the model is writing {} x {} tokens to measure on; -f gives it a text instead",
                chunks, plan.context);
-  const std::size_t together = std::clamp<std::size_t>(
-      plan.cache_bytes / plan.bytes_needed(backend.program().state), 1, plan.parallel);
+  // Unless they are pinned, streamed experts have all of the cache but one sequence's part.
+  const bool has_room = !plan.streams_experts || plan.pinned_expert_bytes;
+  const std::size_t together =
+      std::clamp<std::size_t>(plan.cache_bytes / plan.bytes_needed(backend.program().state), 1,
+                              has_room ? plan.parallel : 1);
   const TimeLeft time;
   double next_log = 10;
   return write_sample_text(backend, tokenizer, plan.context, chunks, together, [&](double done) {

@@ -4,6 +4,7 @@
 #include <variant>
 
 #include "base/error.h"
+#include "base/machine.h"
 #include "cpu/attention.h"
 #include "cpu/block_selector.h"
 #include "cpu/causal_convolution.h"
@@ -37,13 +38,12 @@ std::unique_ptr<ExpertCache> make_expert_cache(const Program& program, const Ker
 PackedWeights pack_weights(const Program& program, const Kernels& kernels, ThreadPool& threads,
                            bool streams_experts) {
   std::vector<const Tensor*> tensors = LinearRunner::all_matrices(program);
-  if (!streams_experts) {
-    return {tensors, kernels, threads};
+  if (streams_experts) {
+    for (const Tensor* streamed : tensors_in(expert_layouts(program, kernels))) {
+      std::erase(tensors, streamed);
+    }
   }
-  for (const Tensor* streamed : tensors_in(expert_layouts(program, kernels))) {
-    std::erase(tensors, streamed);
-  }
-  return {tensors, kernels, threads, PackedWeights::Unpacked::kCopied};
+  return {tensors, kernels, threads, usable_memory_bytes() / 5 * 4};
 }
 
 // What a back end shares with its sides.

@@ -11,7 +11,7 @@ namespace cairn {
 
 std::size_t thread_count(const CpuOptions& options);
 
-// Repacked matrices, those that are read in place, and the program's own vectors. An embedding
+// The matrices in their kernels' layouts, and the program's own vectors. An embedding
 // table counts only if it also gives the logits. Throws kUnsupported for an instruction set.
 std::size_t cpu_weight_bytes(const Program& program, const CpuOptions& options);
 

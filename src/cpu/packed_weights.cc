@@ -1,6 +1,7 @@
 #include "cpu/packed_weights.h"
 
 #include <algorithm>
+#include <vector>
 
 #include "base/arithmetic.h"
 
@@ -15,7 +16,8 @@ std::size_t packed_expert_bytes(const Tensor& tensor, const MatmulKernel& kernel
 }
 
 std::size_t packed_bytes(const Tensor& tensor, const MatmulKernel& kernel) {
-  return kernel.pack == nullptr ? 0 : tensor.shape[2] * packed_expert_bytes(tensor, kernel);
+  return kernel.pack == nullptr ? round_up(tensor.bytes.size(), kMatrixAlignment)
+                                : tensor.shape[2] * packed_expert_bytes(tensor, kernel);
 }
 
 void pack(const Matrix& matrix, std::byte* packed, ThreadPool& threads) {
@@ -66,35 +68,29 @@ std::size_t PackedWeights::resident_bytes(std::span<const Tensor* const> tensors
                                           const Kernels& kernels) {
   std::size_t total = 0;
   for (const Tensor* tensor : tensors) {
-    const MatmulKernel& kernel = kernels.matmul(tensor->type);
-    total += kernel.pack == nullptr ? tensor->bytes.size() : packed_bytes(*tensor, kernel);
+    total += packed_bytes(*tensor, kernels.matmul(tensor->type));
   }
   return total;
 }
 
 PackedWeights::PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels,
-                             ThreadPool& threads, Unpacked unpacked) {
-  const auto own_bytes = [&](const Tensor& tensor) {
-    const MatmulKernel& kernel = kernels.matmul(tensor.type);
-    return kernel.pack == nullptr && unpacked == Unpacked::kCopied
-               ? round_up(tensor.bytes.size(), kMatrixAlignment)
-               : packed_bytes(tensor, kernel);
-  };
-  std::size_t total = 0;
+                             ThreadPool& threads, std::size_t memory_bytes) {
+  const bool copies_all = resident_bytes(tensors, kernels) <= memory_bytes;
+  std::vector<const Tensor*> copied;
   for (const Tensor* tensor : tensors) {
-    total += own_bytes(*tensor);
-  }
-  packed_ = Buffer(total);
-  std::byte* next = packed_.data();
-  for (const Tensor* tensor : tensors) {
-    Matrix matrix = Matrix::without_data(*tensor, kernels);
+    Matrix& matrix = matrices_[tensor] = Matrix::without_data(*tensor, kernels);
     matrix.data = tensor->bytes.data();
-    if (const std::size_t bytes = own_bytes(*tensor); bytes > 0) {
-      matrix.data = next;
-      pack(matrix, next, threads);
-      next += bytes;
+    if (copies_all || matrix.kernel->pack != nullptr) {
+      copied.push_back(tensor);
     }
-    matrices_[tensor] = matrix;
+  }
+  packed_ = Buffer(resident_bytes(copied, kernels));
+  std::byte* next = packed_.data();
+  for (const Tensor* tensor : copied) {
+    Matrix& matrix = matrices_[tensor];
+    matrix.data = next;
+    pack(matrix, next, threads);
+    next += packed_bytes(*tensor, *matrix.kernel);
   }
 }
 

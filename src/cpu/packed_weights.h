@@ -39,20 +39,16 @@ struct Matrix {
   void write_tile(const std::byte* rows, std::size_t tile, std::byte* destination) const;
 };
 
-// Holds the matrices that kernels want in a layout of their own. Each part of the file leaves
-// resident memory as soon as it is repacked, so no weight is in memory twice. Immutable.
+// Holds a copy of each matrix, in its kernel's layout. Each part of the file leaves resident memory
+// once it is copied, so no weight is in memory twice. Immutable.
 class PackedWeights {
  public:
-  // What becomes of a matrix that its kernel can read as the file has it.
-  enum class Unpacked {
-    kInPlace,
-    kCopied,  // So that no step touches the mapping, which would kill it if the file had shrunk.
-  };
-
+  // Even matrices that a kernel can read as the file has them are copied, since touching the
+  // mapping of a file that has shrunk kills the process. They stay there only if all the copies
+  // would exceed `memory_bytes`, so that the system can page them.
   PackedWeights(std::span<const Tensor* const> tensors, const Kernels& kernels, ThreadPool& threads,
-                Unpacked unpacked = Unpacked::kInPlace);
+                std::size_t memory_bytes);
 
-  // The packed copies, and the matrices that are read in place.
   static std::size_t resident_bytes(std::span<const Tensor* const> tensors, const Kernels& kernels);
 
   const Matrix& operator[](const Tensor* tensor) const { return matrices_.at(tensor); }

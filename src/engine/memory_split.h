@@ -24,7 +24,9 @@ class MemorySplit {
   MemorySplit& operator=(const MemorySplit&) = delete;
   ~MemorySplit();
 
-  // After a step of requests, which took `seconds`.
+  // Before a step of requests. What was read since the last, as for idle prefill, delayed nobody.
+  void begin_step() { seen_ = experts_->counters(); }
+  // After it, when it took `seconds`.
   void observe(std::size_t prompt_tokens, std::size_t generated_tokens, double seconds);
   // Before the next, once new requests have claimed the states that they resume from.
   void collect_rent();

@@ -120,7 +120,8 @@ void Scheduler::step_jobs() {
   }
   finish_reads();
   remove_ended_jobs();
-  if (split_) {
+  // A parked job is sure to need its state.
+  if (split_ && std::ranges::none_of(waiting_, &Job::was_parked)) {
     split_->collect_rent();
   }
   if (const std::vector<Share> shares = plan(); !shares.empty() && !run(shares)) {
@@ -140,6 +141,9 @@ bool Scheduler::run(std::span<const Share> shares) {
   }
   const std::size_t prompt_tokens = status_.prompt_tokens;
   const std::size_t generated_tokens = status_.generated_tokens;
+  if (split_) {
+    split_->begin_step();
+  }
   const auto since = std::chrono::steady_clock::now();
   const bool has_run = runner_.run(shares, spare_rows);
   if (split_) {
@@ -198,6 +202,7 @@ void Scheduler::stop_running(Job& job) {
 void Scheduler::park_youngest() {
   ++status_.parked;
   waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
+  waiting_.front().was_parked = true;
   stop_running(waiting_.front());
 }
 

@@ -6,12 +6,12 @@
 
 #include "base/error.h"
 #include "models/rope.h"
+#include "weights/flash_next_limits.h"
 
 namespace cairn {
 namespace {
 
-// Each row of a step has a list this long, and no tensor vouches for it.
-constexpr std::size_t kMostSelectedTokens = 65536;
+static_assert(kPageTokens % kLongestIndexBlock == 0, "no block crosses a page");
 
 // The op that keeps a block's key, which is the normed mean of its tokens' keys.
 op::SelectBlocks add_block_keys(Recorder& recorder, std::size_t layer, Value input,
@@ -40,9 +40,9 @@ std::size_t read_block_tokens(const ModelReader& reader) {
   std::vector<std::uint64_t> ratios = reader.numbers("attention.compress_ratios");
   std::erase(ratios, 0);
   if (ratios.empty() || std::ranges::min(ratios) != std::ranges::max(ratios) ||
-      kPageTokens % ratios.front() != 0) {
-    reader.reject(
-        fmt::format("its attention.compress_ratios are not all one divisor of {}", kPageTokens));
+      kLongestIndexBlock % ratios.front() != 0) {
+    reader.reject(fmt::format("its attention.compress_ratios are not all one divisor of {}",
+                              kLongestIndexBlock));
   }
   return ratios.front();
 }

@@ -5,12 +5,10 @@
 #include <vector>
 
 #include "base/error.h"
+#include "weights/flash_next_limits.h"
 
 namespace cairn {
 namespace {
-
-// Each sequence keeps several rows for each token of an n-gram, and no tensor vouches for them.
-constexpr std::size_t kLongestNgram = 16;
 
 op::EmbedNgrams read_lookup(Recorder& recorder) {
   ModelReader& reader = recorder.reader();

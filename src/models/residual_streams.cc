@@ -4,14 +4,9 @@
 
 #include "base/error.h"
 #include "models/feed_forward.h"
+#include "weights/flash_next_limits.h"
 
 namespace cairn {
-namespace {
-
-// Ops are recorded for each stream before any tensor has vouched for their number.
-constexpr std::size_t kMostStreams = 16;
-
-}  // namespace
 
 ResidualStreams::ResidualStreams(Recorder& recorder)
     : recorder_(&recorder),

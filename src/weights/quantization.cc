@@ -242,10 +242,10 @@ void assign_types(const Quantization& mix, Metadata& metadata, std::span<TensorP
   for (TensorPlan& tensor : tensors) {
     if (counts_as_output(tensor, is_tied) && mix.type != GGML_TYPE_Q8_0) {
       tensor.type = fitting_type(GGML_TYPE_Q6_K, tensor.columns());
-    } else if (tensor.name == "per_layer_model_proj.weight") {
-      tensor.type = GGML_TYPE_BF16;  // llama.cpp leaves it as Gemma 4's checkpoints have it.
-    } else if (is_matrix(tensor) && tensor.name.find(".indexer.") != std::string::npos) {
-      tensor.type = GGML_TYPE_BF16;  // Like a router, it makes a choice.
+    } else if (tensor.name == "per_layer_model_proj.weight" ||
+               (is_matrix(tensor) && tensor.name.find(".indexer.") != std::string::npos)) {
+      // llama.cpp leaves the first as Gemma 4's checkpoints have it. An indexer makes a choice.
+      tensor.type = GGML_TYPE_BF16;
     }
   }
 }

@@ -52,6 +52,13 @@ TEST_P(DirectFileTest, SaysThatTheFileShrank) {
   }
 }
 
+TEST_P(DirectFileTest, RefusesAnotherFileOfTheSameNameAndSize) {
+  std::filesystem::rename(written(folder_ / "other"), mapped_.path());
+  EXPECT_THAT([&] { DirectFile(mapped_, GetParam()).method(); },
+              testing::ThrowsMessage<Error>(testing::HasSubstr("was replaced")));
+  EXPECT_TRUE(reads(0, kFileBytes));
+}
+
 INSTANTIATE_TEST_SUITE_P(Methods, DirectFileTest,
                          testing::Values(DirectFile::Method::kDirect,
                                          DirectFile::Method::kReadAndDrop));

@@ -79,7 +79,11 @@ def test_the_table_may_come_whole_or_in_uneven_shards(cairn, tmp_path, model):
         ("ple_layer_ids", [1, 2]),
         ("ple_embed_dim", 41),
         ("indexer_budget", 63),
+        ("indexer_budget", 1 << 17),
+        ("indexer_compress_ratio", 3),
         ("indexer_kv_heads", 2),
+        ("hc_count", 1),
+        ("ngram_size", 17),
     ],
 )
 def test_a_setting_that_it_cannot_keep_is_refused_by_name(cairn, tmp_path, model, key, value):

@@ -64,7 +64,7 @@ void expect_the_resident_bits(const ModelRecipe& recipe) {
 }
 
 TEST(StreamedExperts, GiveTheResidentBitsInEveryArchitecture) {
-  for (const char* architecture : {"qwen3moe", "qwen35moe", "gemma4-moe"}) {
+  for (const char* architecture : {"qwen3moe", "qwen35moe", "qwen4exp", "gemma4-moe"}) {
     SCOPED_TRACE(architecture);
     expect_the_resident_bits(with_many_experts(architecture));
   }
@@ -143,8 +143,8 @@ TEST(StreamedExperts, LeaveAtOnceWhenTheCapacityFalls) {
 }
 
 TEST(StreamedExperts, FailAStepWithoutChangingItsSequenceWhileTheFileIsShort) {
-  // Floats, which would otherwise be read through the mapping.
-  const ExpertModel model(with_many_experts("qwen35moe", GGML_TYPE_F32));
+  // It has every kind of recurrent state.
+  const ExpertModel model(with_many_experts("qwen4exp", GGML_TYPE_F32));
   const std::vector<Token> tokens = random_tokens(30, 300);
   const LogitRows truth = run_tokens(*make_cpu_backend(model.program, {1, ""}), tokens);
   const auto backend = model.streaming(kRoomForAll, 2);

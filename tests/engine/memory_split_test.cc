@@ -102,6 +102,17 @@ TEST_F(MemorySplitTest, StatesStayWhileMoreExpertsWouldSpareNoRead) {
   EXPECT_EQ(states(), 1U);
 }
 
+TEST_F(MemorySplitTest, ReadsBetweenStepsCostNoRent) {
+  start(0.01);
+  save(100, 1);
+  experts_.now.read_bytes += kMiB;
+  experts_.now.read_seconds += 100;
+  experts_.now.spared_per_byte += 100;
+  split_->begin_step();
+  decode(1, 0.1);
+  EXPECT_EQ(states(), 1U);
+}
+
 TEST_F(MemorySplitTest, UsingAStateClearsItsRent) {
   start(0.01);
   save(105, 1);

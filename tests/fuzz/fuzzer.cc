@@ -13,6 +13,7 @@
 #include "base/error.h"
 #include "fuzz/target.h"
 
+// NOLINTNEXTLINE(readability-identifier-naming): libFuzzer names it.
 extern "C" std::size_t LLVMFuzzerMutate(std::uint8_t* data, std::size_t size, std::size_t limit);
 
 namespace cairn::fuzz {
@@ -99,7 +100,7 @@ extern "C" std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t s
   if (mutate != nullptr && seed % 2 == 0) {
     const std::string changed = mutate({reinterpret_cast<const char*>(data), size}, seed / 2);
     if (!changed.empty() && changed.size() <= limit) {
-      std::memcpy(data, changed.data(), changed.size());
+      std::ranges::copy(changed, data);
       return changed.size();
     }
   }

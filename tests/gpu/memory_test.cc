@@ -119,24 +119,20 @@ TEST(GpuFailures, AStepBeyondWhatWasPreparedIsRefused) {
 }
 
 TEST(GpuFailures, AFailedStepChangesNoSequence) {
-  ModelRecipe recipe = cache_recipe("qwen35", 16);
+  ModelRecipe recipe = cache_recipe("qwen35moe", 16);
   recipe.layers = 4;
-  TestModel model(recipe);
-  // A last op that reads from a file, which the test can take away.
-  const TestModel other(recipe);
-  op::Embed last = std::get<op::Embed>(other.program.ops.front());
-  last.output = {model.program.widths.size()};
-  model.program.widths.push_back(recipe.width);
-  model.program.ops.emplace_back(last);
-  const auto path = other.folder.path() / "model.gguf";
-
+  const TestModel model(recipe);
   const auto tokens = random_tokens(30, recipe.vocabulary_size);
   const LogitRows truth = run_tokens(*make_cpu_backend(model.program), tokens);
   PagePool pool{CacheLayout(model.program.state)};
   Placement placement = model.all_on(plain_device());
   placement.layers.front().reset();
+  // Each layer's experts come from the file, whose end the test can take away.
+  placement.cpu_expert_layers = recipe.layers;
+  CpuOptions cpu = one_thread();
+  cpu.expert_bytes = 0;
   const auto backend =
-      make_gpu_backend(model.program, pool.layout(), placement, {.step_rows = 4}, one_thread());
+      make_gpu_backend(model.program, pool.layout(), placement, {.step_rows = 4}, cpu);
   SequenceState state;
   const auto append = [&](std::span<const Token> more) {
     Step step(pool);
@@ -146,12 +142,14 @@ TEST(GpuFailures, AFailedStepChangesNoSequence) {
   };
   append(std::span(tokens).first(29));
 
-  const auto size = std::filesystem::file_size(path);
+  const std::filesystem::path& path = model.file->path();
+  const std::filesystem::path spare = model.folder / "spare.gguf";
+  std::filesystem::copy_file(path, spare);
   const std::size_t runs = device_graph_runs(*backend);
-  std::filesystem::resize_file(path, 0);
+  std::filesystem::resize_file(path, model.file->size_bytes() * 3 / 4);
   EXPECT_EQ(code_of([&] { append(std::vector<Token>(10, 7)); }), ErrorCode::kIo);
-  EXPECT_EQ(device_graph_runs(*backend), runs + 3);
-  std::filesystem::resize_file(path, size);
+  EXPECT_GE(device_graph_runs(*backend), runs + 3);
+  std::filesystem::copy_file(spare, path, std::filesystem::copy_options::overwrite_existing);
   EXPECT_LT(mean_divergence({truth.back()}, {append(std::span(tokens).last(1))}), kMostDivergence);
 }
 

@@ -92,6 +92,21 @@ def test_a_file_that_shrinks_fails_only_requests_that_need_it(serve, model, tmp_
     assert answer(server, prompt) == answer(serve(*SMALL, model=model), prompt)
 
 
+@pytest.mark.parametrize("weights", ["F16", "Q8_0"])
+def test_a_resident_model_outlives_its_file_too(serve, generated_model, tmp_path, weights):
+    model = generated_model("tiny-qwen4exp", weights)
+    copy = Path(shutil.copy(model, tmp_path))
+    server = serve(*SMALL, model=copy)
+    # The tables that are read by row come early in the file.
+    os.truncate(copy, copy.stat().st_size * 9 // 10)
+    assert answer(server, [5, 6]) == answer(serve(*SMALL, model=model), [5, 6])
+
+    os.truncate(copy, 0)
+    status, reply = server.request("/completion", body_of([7]))
+    assert status == 500 and "it shrank while in use" in reply["error"]["message"]
+    assert server.ok("/health")
+
+
 def test_a_router_streams_a_model_that_outgrows_its_budget(serve, model, short_budget, tmp_path):
     shutil.copy(model, tmp_path / "large.gguf")
     router = serve("--models-dir", tmp_path, *SMALL, "--memory-budget", short_budget, model=False)

@@ -70,7 +70,8 @@ void run_model(const ModelFile& file) {
 const std::filesystem::path& target_of(const ModelFile& drafter) {
   static std::map<std::string, std::filesystem::path> paths;
   const std::string& own = drafter.metadata().text("general.architecture");
-  const std::string target = own == "gemma4-assistant" ? "gemma4" : own == "qwen35" ? own : "qwen3";
+  const bool is_head = own == "qwen35" || own == "qwen4exp";
+  const std::string target = own == "gemma4-assistant" ? "gemma4" : is_head ? own : "qwen3";
   std::filesystem::path& path = paths[target];
   if (path.empty()) {
     path = sample_model(sample_recipe(target)).write(scratch_path(target + ".gguf"));

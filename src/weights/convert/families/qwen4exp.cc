@@ -9,6 +9,7 @@
 #include "base/error.h"
 #include "weights/convert/families/families.h"
 #include "weights/convert/families/hybrid.h"
+#include "weights/flash_next_limits.h"
 
 namespace cairn {
 namespace {
@@ -31,6 +32,15 @@ struct FlashNext {
   std::optional<NgramTable> ngrams;
 };
 
+std::size_t size_within(const JsonValue& value, std::size_t least, std::size_t most,
+                        std::size_t fallback = 0) {
+  const std::size_t size = size_at(value, fallback);
+  if (size < least || size > most) {
+    value.reject(fmt::format("a number from {} to {}", least, most));
+  }
+  return size;
+}
+
 void read_indexer(ConfigReader& reader, FlashNext& flash) {
   const JsonValue& text = reader.text;
   flash.index_heads =
@@ -38,8 +48,11 @@ void read_indexer(ConfigReader& reader, FlashNext& flash) {
   flash.index_head_size =
       reader.record("attention.indexer.key_length", size_at(text["indexer_head_dim"]));
   flash.block_tokens = size_at(text["indexer_compress_ratio"]);
-  const std::size_t budget =
-      reader.record("attention.indexer.top_k", size_at(text["indexer_budget"]));
+  if (kLongestIndexBlock % flash.block_tokens != 0) {
+    text["indexer_compress_ratio"].reject(fmt::format("a divisor of {}", kLongestIndexBlock));
+  }
+  const std::size_t budget = reader.record(
+      "attention.indexer.top_k", size_within(text["indexer_budget"], 1, kMostSelectedTokens));
   if (budget % flash.block_tokens != 0) {
     text["indexer_budget"].reject("a multiple of indexer_compress_ratio");
   }
@@ -64,12 +77,13 @@ std::optional<NgramTable> read_ngram_table(ConfigReader& reader) {
   }
   reader.model.metadata.set_integers(reader.key("ple.layers"),
                                      {static_cast<std::int64_t>(table.layer)});
-  table.longest = reader.record("ple.ngram_size", size_at(text["ngram_size"], 3));
+  table.longest =
+      reader.record("ple.ngram_size", size_within(text["ngram_size"], 2, kLongestNgram, 3));
   table.heads = (table.longest - 1) *
                 reader.record("ple.heads_per_ngram", size_at(text["heads_per_ngram"], 8));
   table.taps = reader.record("ple.conv_kernel", size_at(text["ple_conv_kernel_size"], 4));
   const std::size_t width = size_at(text["ple_embed_dim"], reader.model.width);
-  if (table.heads == 0 || width % table.heads != 0) {
+  if (width % table.heads != 0) {
     text["ple_embed_dim"].reject("a multiple of the number of n-gram heads");
   }
   table.head_size = reader.record("embedding_length_per_layer_input", width / table.heads);
@@ -238,7 +252,8 @@ void read_qwen4exp(ConfigReader& reader) {
   if (!text["norm_topk_prob"].boolean(true)) {
     text["norm_topk_prob"].refuse("experts whose weights do not add up to one");
   }
-  flash.streams = reader.record("hyper_connection.count", size_at(text["hc_count"], 4));
+  flash.streams =
+      reader.record("hyper_connection.count", size_within(text["hc_count"], 2, kMostStreams, 4));
   flash.low_rank = reader.record("hyper_connection.low_rank", size_at(text["hc_lowrank"], 320));
   read_indexer(reader, flash);
   flash.ngrams = read_ngram_table(reader);
