@@ -24,7 +24,7 @@ CXX_FILES = $(call sources,-name '*.cc' -o -name '*.h')
 PYTEST = "$(CHECK_ENV)/bin/python" -m pytest --numprocesses $(TEST_JOBS) --dist loadfile
 asan_TESTS := tests/server tests/soak
 tsan_TESTS := tests/soak $(patsubst %,tests/server/test_%.py,disk_tier drain memory_budget prefix_cache \
-	router server_lifecycle slot_routes systemone)
+	router server_lifecycle slot_routes streamed_experts systemone)
 
 .PHONY: run build test lint format bench gpu-check clean configure build-all
 

@@ -3,8 +3,8 @@
 //   --target=NAME     chooses one
 //   --prepare=FOLDER  writes its seeds and dictionary there, and prints its largest input size
 
+#include <algorithm>
 #include <cstdlib>
-#include <cstring>
 #include <filesystem>
 #include <fstream>
 #include <optional>
