@@ -1,6 +1,7 @@
 """Runs the black-box tests against a sanitizer's build when CAIRN_SANITIZER is asan or tsan."""
 
 import os
+from pathlib import Path
 
 import pytest
 
@@ -15,6 +16,8 @@ def report_folder(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         for options in ("ASAN_OPTIONS", "UBSAN_OPTIONS", "TSAN_OPTIONS"):
             patch.setenv(options, f"log_path={folder}/report", prepend=":")
+        suppressions = Path(__file__).with_name("tsan.supp")
+        patch.setenv("TSAN_OPTIONS", f"suppressions='{suppressions}'", prepend=":")
         yield folder
 
 
