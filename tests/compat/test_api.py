@@ -72,6 +72,17 @@ def test_status_keeps_its_counters(server):
     check("monitoring", "status", flatten(server.ok("/status")), ".")
 
 
+def test_streamed_experts_keep_their_counters(serve, generated_model):
+    model = generated_model("tiny-qwen35moe", "F32")
+    server = serve("-c", 256, "--metrics", "--expert-cache", 1, model=model)
+    server.ok("/completion", {"prompt": [5, 6], "n_predict": 2})
+    check("monitoring", "experts", flatten(server.ok("/status")["experts"]), "^(?!split$)")
+    with closing(server.send("/metrics")) as connection:
+        text = connection.getresponse().read().decode()
+    types = re.findall(r"^# TYPE (cairn:experts\S+) (\S+)", text, re.MULTILINE)
+    check("monitoring", "experts' metric types", {f"{name} is a": kind for name, kind in types})
+
+
 def test_the_view_of_the_cache_keeps_its_fields(serve):
     server = serve("-c", 256, model=MODEL)
     server.ok("/completion", SAYS | {"prompt": "a" * 200, "cache_prompt": True})
