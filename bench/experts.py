@@ -158,7 +158,7 @@ def split_traces() -> dict[str, Trace]:
     records = map(json.loads, trace_lines(1, REPLAY_SCALE, GENERATED_CHARACTERS_PER_TOKEN))
     return {
         "replay": [(record["route"], record["body"]) for record in records],
-        "decode": [("/completion", completion(seed, 16, 128)) for seed in range(24)],
+        "decode": [("/completion", completion(seed, 16, 96)) for seed in range(16)],
     }
 
 
@@ -226,7 +226,7 @@ def main() -> None:
     parser.add_argument("--model", type=Path, help="for budgets (default: generated from --shape)")
     parser.add_argument("--shape", default="qwen3.8-flash-next-4l")
     parser.add_argument("--tokens", type=int, default=128, help="in each answer of budgets")
-    parser.add_argument("--split-model", type=Path, help="default: tiny-qwen35moe in F32")
+    parser.add_argument("--split-model", type=Path, help="default: tiny-many-experts in F32")
     parser.add_argument("--rounds", type=int, default=3, help="of split")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
@@ -237,7 +237,7 @@ def main() -> None:
         if not measure_budgets(model, options.threads, options.tokens):
             raise SystemExit("streamed experts changed an answer")
     if options.part != "budgets":
-        small = options.split_model or generated("tiny-qwen35moe", "F32")
+        small = options.split_model or generated("tiny-many-experts", "F32")
         measure_split(small, options.threads, options.rounds)
 
 

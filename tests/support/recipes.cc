@@ -150,6 +150,17 @@ ModelRecipe tiny_qwen4exp() {
   return recipe;
 }
 
+// Its experts and a trace's states take tens of MiB each, so that a split between them matters.
+ModelRecipe tiny_many_experts() {
+  ModelRecipe recipe = tiny_recipe("qwen35moe");
+  recipe.experts = 48;
+  recipe.expert_width = 256;
+  recipe.heads = recipe.kv_heads = 4;
+  recipe.head_size = 128;
+  recipe.delta_head_size = 96;
+  return recipe;
+}
+
 ModelRecipe tiny_gemma3() {
   ModelRecipe recipe;
   recipe.architecture = "gemma3";
@@ -252,6 +263,9 @@ ModelRecipe named_recipe(std::string_view shape) {
   if (shape == "tiny-least-hybrid") {
     return tiny_least_hybrid();
   }
+  if (shape == "tiny-many-experts") {
+    return tiny_many_experts();
+  }
   if (shape == "tiny-long-window") {
     ModelRecipe recipe = tiny_gemma3();
     recipe.window = 1024;
@@ -279,8 +293,8 @@ ModelRecipe named_recipe(std::string_view shape) {
   }
   fail(ErrorCode::kInvalidArgument,
        "no shape {}; choose tiny-ARCHITECTURE, tiny-wide-heads, tiny-long-window, "
-       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, qwen3-0.6b, "
-       "qwen3.5-0.8b, qwen3-30b-a3b-4l or qwen3.8-flash-next-4l",
+       "tiny-long-hybrid, tiny-large-state, tiny-least-hybrid, tiny-letter-pairs, "
+       "tiny-many-experts, qwen3-0.6b, qwen3.5-0.8b, qwen3-30b-a3b-4l or qwen3.8-flash-next-4l",
        shape);
 }
 
