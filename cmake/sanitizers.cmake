@@ -14,6 +14,8 @@ if(CAIRN_SANITIZE)
   set(CMAKE_CXX_FLAGS_RELEASE "-O1 -gline-tables-only -fno-omit-frame-pointer")
   add_compile_options(${sanitizers})
   add_link_options(${sanitizers})
+  # libstdc++ asks for loops to be unrolled, which instrumented code at -O1 cannot honour.
+  add_compile_options(-Wno-pass-failed)
 
   # Most of a file's compile time goes to its libraries' headers, which a batch reads once. In a
   # batch, one file's private names reach the next, so the release build checks for shadows.
