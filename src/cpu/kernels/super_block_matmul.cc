@@ -22,6 +22,9 @@ struct SuperBlocks {
   static constexpr std::size_t kTokensAtOnce = kPairwise && kRun < 4 ? 4 : 6;
 
   struct Scales {
+    // GCC compiles an implicit one for no target, and on NEON it then cannot call the vectors' own.
+    HWY_INLINE Scales() {}
+
     typename Dot::Partial group_scales[kGroups];
     I16 group_minimums[kGroups / 2];  // Two groups a lane.
     F32 scale;
