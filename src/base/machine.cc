@@ -106,4 +106,11 @@ std::string processor_name() {
   return "unknown";
 }
 
+std::tm local_time() {
+  const std::time_t now = std::time(nullptr);
+  std::tm local{};
+  localtime_r(&now, &local);
+  return local;
+}
+
 }  // namespace cairn

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <ctime>
 #include <filesystem>
 #include <span>
 #include <string>
@@ -18,5 +19,8 @@ std::size_t usable_memory_bytes(const std::filesystem::path& root = "/");
 
 // The processor's marketing name, or "unknown".
 std::string processor_name();
+
+// Now, in the machine's time zone.
+std::tm local_time();
 
 }  // namespace cairn

@@ -6,12 +6,18 @@
 #include <malloc.h>
 #endif
 
+#include <cstdlib>
+
 #include "base/arithmetic.h"
 
 namespace cairn {
 
 int process_id() {
   return getpid();
+}
+
+void set_default_variable(const char* name, const char* value) {
+  setenv(name, value, 0);
 }
 
 bool lock_current_mappings() {

@@ -6,6 +6,9 @@ namespace cairn {
 
 int process_id();
 
+// Sets an environment variable unless the user has. No other thread may be reading the environment.
+void set_default_variable(const char* name, const char* value);
+
 // Keeps what is mapped now from being swapped out, without reading in what is not resident. If it
 // cannot, errno says why.
 [[nodiscard]] bool lock_current_mappings();

@@ -36,4 +36,9 @@ void Socket::finish_sending() const {
   shutdown(number(), SHUT_WR);
 }
 
+void allow_rebinding(int socket) {
+  const int on = 1;
+  setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
+}
+
 }  // namespace cairn

@@ -31,4 +31,7 @@ class Socket {
   Descriptor descriptor_;
 };
 
+// Lets an unbound socket take a port that a stopped server has just left, but not a busy one.
+void allow_rebinding(int socket);
+
 }  // namespace cairn

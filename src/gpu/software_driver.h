@@ -1,9 +1,9 @@
 #pragma once
 
 #include <algorithm>
-#include <cstdlib>
 #include <vector>
 
+#include "base/process.h"
 #include "gpu/devices.h"
 
 namespace cairn {
@@ -12,8 +12,8 @@ namespace cairn {
 // these variables when it first opens a device, so call this before.
 inline void avoid_software_driver_faults(const std::vector<Device>& devices) {
   if (std::ranges::count(devices, DeviceKind::kSoftware, &Device::kind) > 0) {
-    setenv("GGML_VK_DISABLE_COOPMAT", "1", 0);
-    setenv("GGML_VK_DISABLE_COOPMAT2", "1", 0);
+    set_default_variable("GGML_VK_DISABLE_COOPMAT", "1");
+    set_default_variable("GGML_VK_DISABLE_COOPMAT2", "1");
   }
 }
 

@@ -16,6 +16,7 @@
 
 #include "base/ascii.h"
 #include "base/error.h"
+#include "base/socket.h"
 #include "server/client_socket.h"
 #include "server/error_response.h"
 #include "server/gate.h"
@@ -222,10 +223,7 @@ class HttpServer::Listener final : private httplib::Server {
       return new ThreadPerConnection(options_.most_requests + kSpareConnections);
     };
     // With httplib's default, SO_REUSEPORT, a second server would silently share a busy port.
-    set_socket_options([](socket_t socket) {
-      const int on = 1;
-      setsockopt(socket, SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-    });
+    set_socket_options(allow_rebinding);
     set_tcp_nodelay(true);
     set_keep_alive_timeout(options_.idle_timeout.count());  // Only for its Keep-Alive header.
     set_payload_max_length(options_.largest_body);

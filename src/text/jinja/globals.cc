@@ -1,6 +1,7 @@
 #include <array>
 #include <ctime>
 
+#include "base/machine.h"
 #include "text/jinja/builtins.h"
 #include "text/jinja/operators.h"
 #include "text/jinja/printing.h"
@@ -50,9 +51,7 @@ Value raise_exception(const Arguments& arguments) {
 
 Value strftime_now(const Arguments& arguments) {
   const Value format = arguments.required(0, "format");
-  const std::time_t now = std::time(nullptr);
-  std::tm local{};
-  localtime_r(&now, &local);
+  const std::tm local = local_time();
   std::array<char, 1024> buffer{};
   spend_on_bytes(buffer.size() + format.str().size());
   const std::size_t size =
