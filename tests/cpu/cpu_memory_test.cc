@@ -19,14 +19,18 @@ constexpr std::size_t kOutputs = 12;
 // The back end's own objects, and the small blocks that malloc keeps at hand.
 constexpr std::size_t kSmallObjectBytes = std::size_t{32} << 10;
 
-// What the kernel and malloc say that the process holds, whether touched or not.
+// What the kernel and malloc say that the process holds, whether touched or not. Under QEMU the
+// maps are the program's own, while the totals in /proc/self/status are the emulator's.
 std::size_t allocated_bytes() {
-  std::size_t kib = 0;
-  std::ifstream status("/proc/self/status");
-  for (std::string word; status >> word && word != "VmData:";) {
+  std::size_t bytes = 0;
+  std::ifstream maps("/proc/self/maps");
+  for (std::string line; std::getline(maps, line);) {
+    if (line.find(" rw-p ") != std::string::npos && !line.ends_with("[stack]")) {
+      const std::size_t end = std::stoull(line.substr(line.find('-') + 1), nullptr, 16);
+      bytes += end - std::stoull(line, nullptr, 16);
+    }
   }
-  status >> kib;
-  return kib * 1024 - mallinfo2().fordblks;
+  return bytes - mallinfo2().fordblks;
 }
 
 // Steps of random shapes on sequences that grow, and then the largest step.
