@@ -72,8 +72,7 @@ class Job {
   void fail(std::exception_ptr failure) noexcept;
 
   // For the scheduler.
-  std::size_t awaited = 0;  // The length of a prefix that it waits for another job to read.
-  bool was_parked = false;
+  std::size_t awaited = 0;       // The length of a prefix that it waits for another job to read.
   bool found_no_memory = false;  // In its last try, though nobody else seemed to hold any.
 
  private:

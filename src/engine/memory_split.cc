@@ -4,8 +4,6 @@
 #include <cmath>
 #include <utility>
 
-#include "kv/pool_spares.h"
-
 namespace cairn {
 namespace {
 
@@ -15,7 +13,7 @@ constexpr std::size_t kRecentLookups = 64;
 
 }  // namespace
 
-MemorySplit::MemorySplit(ExpertMemory& experts, const PagePool& pool, StateTiers& tiers,
+MemorySplit::MemorySplit(ExpertMemory& experts, PagePool& pool, StateTiers& tiers,
                          const EngineOptions& options)
     : experts_(&experts),
       pool_(&pool),
@@ -34,7 +32,7 @@ MemorySplit::~MemorySplit() {
 
 void MemorySplit::fit_experts() {
   if (!is_pinned_) {
-    experts_->set_capacity(pool_->budget_bytes() - most_held_bytes(*pool_));
+    experts_->set_capacity(pool_->budget_bytes() - pool_->held_bytes());
   }
 }
 
@@ -83,7 +81,10 @@ void MemorySplit::collect_rent() {
   const double rent = std::exchange(rent_due_, 0);
   const double token_worth = token_seconds() * reuse_chance();
   if (charges_rent_ && rent > 0 && token_worth > 0) {
-    given_up_ += tiers_->memory().charge_rent(rent / token_worth);
+    if (const std::size_t evicted = tiers_->memory().charge_rent(rent / token_worth)) {
+      given_up_ += evicted;
+      pool_->release_spares();
+    }
   }
   fit_experts();
 }

@@ -18,7 +18,7 @@ namespace cairn {
 class MemorySplit {
  public:
   // The first three must outlive it.
-  MemorySplit(ExpertMemory& experts, const PagePool& pool, StateTiers& tiers,
+  MemorySplit(ExpertMemory& experts, PagePool& pool, StateTiers& tiers,
               const EngineOptions& options);
   MemorySplit(const MemorySplit&) = delete;
   MemorySplit& operator=(const MemorySplit&) = delete;
@@ -40,7 +40,7 @@ class MemorySplit {
   double reuse_chance() const;
 
   ExpertMemory* experts_;
-  const PagePool* pool_;
+  PagePool* pool_;
   StateTiers* tiers_;
   bool is_pinned_;
   bool charges_rent_;

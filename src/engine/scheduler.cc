@@ -120,9 +120,8 @@ void Scheduler::step_jobs() {
   }
   finish_reads();
   remove_ended_jobs();
-  // A parked job is sure to need its state.
-  if (split_ && std::ranges::none_of(waiting_, &Job::was_parked)) {
-    split_->collect_rent();
+  if (split_) {
+    collect_rent();
   }
   if (const std::vector<Share> shares = plan(); !shares.empty() && !run(shares)) {
     // Memory is held outside the running jobs, as for a slot file, or the system has no more.
@@ -132,6 +131,16 @@ void Scheduler::step_jobs() {
     }
     std::this_thread::sleep_for(kPause);
   }
+}
+
+// A waiting job is sure to need its state, and memory that is held elsewhere too costs no rent.
+void Scheduler::collect_rent() {
+  std::vector<Lookup> wanted;
+  wanted.reserve(waiting_.size());
+  for (const Job& job : waiting_) {
+    wanted.push_back(tiers_.memory().find(job.visit().salt(), job.tokens()));
+  }
+  split_->collect_rent();
 }
 
 bool Scheduler::run(std::span<const Share> shares) {
@@ -202,7 +211,6 @@ void Scheduler::stop_running(Job& job) {
 void Scheduler::park_youngest() {
   ++status_.parked;
   waiting_.splice(waiting_.begin(), running_, std::prev(running_.end()));
-  waiting_.front().was_parked = true;
   stop_running(waiting_.front());
 }
 

@@ -55,6 +55,7 @@ class Scheduler {
   // With `joining` too, unless it is null.
   bool overfills_the_device(const Job* joining) const;
   void finish_reads();
+  void collect_rent();
   bool run(std::span<const Share> shares);
   void stop_running(Job& job);
   void park_youngest();

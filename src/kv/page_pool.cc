@@ -3,11 +3,17 @@
 #include <algorithm>
 #include <utility>
 
+#include "base/arithmetic.h"
 #include "base/error.h"
-#include "kv/pool_spares.h"
 #include "kv/remote_state.h"
 
 namespace cairn {
+namespace {
+
+constexpr std::size_t kMaxSpares = 16;
+constexpr std::size_t kMaxSpareBytes = 64 * kMiB;
+
+}  // namespace
 
 PagePool::PagePool(CacheLayout layout, std::size_t budget_bytes)
     : layout_(std::move(layout)), budget_bytes_(budget_bytes) {
@@ -16,6 +22,17 @@ PagePool::PagePool(CacheLayout layout, std::size_t budget_bytes)
 
 PagePool::~PagePool() {
   ensure(used_bytes_ == 0, "a pool outlives its pages");
+}
+
+std::size_t PagePool::held_bytes() const {
+  const std::scoped_lock lock(mutex_);
+  return used_bytes_ + spare_bytes_;
+}
+
+void PagePool::release_spares() {
+  const std::scoped_lock lock(mutex_);
+  spares_.clear();
+  spare_bytes_ = 0;
 }
 
 PageRef PagePool::take(std::size_t bytes) {

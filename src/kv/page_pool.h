@@ -32,6 +32,9 @@ class PagePool {
   // Bytes that handles hold, counting shared memory once.
   std::size_t used_bytes() const { return used_bytes_; }
   std::size_t most_used_bytes() const { return most_used_bytes_; }
+  // With the spares, and within the budget. Only taking raises it.
+  std::size_t held_bytes() const;
+  void release_spares();
 
   // The contents are unspecified. Both throw kOutOfMemory.
   PageRef take_page(PageKind kind) { return take(layout_.page_bytes(kind)); }
@@ -45,7 +48,7 @@ class PagePool {
   std::size_t budget_bytes_;
   std::atomic<std::size_t> used_bytes_ = 0;
   std::atomic<std::size_t> most_used_bytes_ = 0;
-  std::mutex mutex_;  // Guards the spares, and changes to the counts.
+  mutable std::mutex mutex_;  // Guards the spares, and changes to the counts.
   // A few returned buffers are kept, since fresh memory costs a fault and a clear per page.
   std::vector<std::unique_ptr<Buffer>> spares_;
   std::size_t spare_bytes_ = 0;

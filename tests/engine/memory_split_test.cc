@@ -4,7 +4,7 @@
 
 #include "cpu/cpu_backend.h"
 #include "engine/engine.h"
-#include "kv/pool_spares.h"
+#include "engine/scheduler_fixture.h"
 #include "models/registry.h"
 #include "prefix/made_up_states.h"
 #include "support/generated_model.h"
@@ -65,9 +65,16 @@ TEST_F(MemorySplitTest, ExpertsGetWhatThePoolLeavesFromTheMomentThatItTakes) {
   for (Token kind = 1; kind <= 40; ++kind) {
     save(100, kind);
   }
-  EXPECT_EQ(experts_.now.capacity_bytes, kRoom - (40 + kMaxSpares) * kMiB);
+  EXPECT_EQ(experts_.now.capacity_bytes, kRoom - 40 * kMiB);
   decode(3, 0.5);
-  EXPECT_EQ(experts_.now.capacity_bytes, kRoom - kMaxSpares * kMiB);
+  EXPECT_EQ(experts_.now.capacity_bytes, kRoom);
+}
+
+TEST_F(MemorySplitTest, ThePoolsSparesAreWithheldFromExperts) {
+  start(0.01);
+  pool_.take_recurrent().reset();
+  split_->fit_experts();
+  EXPECT_EQ(experts_.now.capacity_bytes, kRoom - kMiB);
 }
 
 TEST_F(MemorySplitTest, AStateStaysUntilItHasCostTheTimeThatItSaves) {
@@ -150,6 +157,53 @@ TEST_F(MemorySplitTest, APinnedSplitNeverMoves) {
   decode(100, 0.1);
   EXPECT_EQ(states(), 1U);
   EXPECT_EQ(experts_.now.capacity_bytes, 7U);
+}
+
+// Its disk is so slow that no state is worth one step's rent.
+class SlowDiskBackend final : public AlphabetBackend, public ExpertStreamer {
+ public:
+  using AlphabetBackend::AlphabetBackend;
+  ExpertMemory* expert_memory() const override { return &experts_; }
+
+ private:
+  class Experts final : public ExpertMemory {
+   public:
+    ExpertCounters counters() const override {
+      ++now_.read_bytes;
+      now_.read_seconds += 1000;
+      ++now_.spared_per_byte;
+      return now_;
+    }
+    void set_capacity(std::size_t /*bytes*/) noexcept override {}
+
+   private:
+    mutable ExpertCounters now_;
+  };
+
+  mutable Experts experts_;
+};
+
+class RentTest : public SchedulerTest {
+ protected:
+  RentTest() {
+    scheduler.emplace(slow_, EngineOptions{.parallel = 1, .streams_experts = true}, nullptr);
+  }
+  ~RentTest() override { scheduler.reset(); }
+
+ private:
+  SlowDiskBackend slow_{program};
+};
+
+TEST_F(RentTest, AStateThatAWaitingRequestNeedsPaysNone) {
+  const Generation wanted = submit(text("aaa"), 1);
+  const Generation unwanted = submit(text("bbb"), 1);
+  const Generation ahead = submit(text("x"), 20);
+  Generation waiting = submit(text("aaac"), 1);
+  run_until_idle();
+  Generation late = submit(text("bbbc"), 1);
+  run_until_idle();
+  EXPECT_EQ(waiting.finish().timings.cached_tokens, 299);
+  EXPECT_EQ(late.finish().timings.cached_tokens, 0);
 }
 
 TEST(StreamedExpertsInAnEngine, AShortFileFailsOnlyTheRequestsThatNeedWhatIsGone) {

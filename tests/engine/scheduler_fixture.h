@@ -27,7 +27,7 @@ inline std::string text(std::string_view letters) {
 }
 
 // Its choice is always the letter after the last token.
-class AlphabetBackend final : public Backend {
+class AlphabetBackend : public Backend {
  public:
   using Backend::Backend;
   std::string description() const override { return "alphabet"; }
