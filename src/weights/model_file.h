@@ -23,6 +23,8 @@ class ModelFile {
 
   // The first part, which holds the metadata.
   const std::filesystem::path& path() const { return parts_.front()->path(); }
+  // In order. One may hold no tensor.
+  const std::vector<std::unique_ptr<MappedFile>>& parts() const { return parts_; }
   std::size_t size_bytes() const;
   const Metadata& metadata() const { return metadata_; }
   const std::vector<Tensor>& tensors() const { return tensors_; }

@@ -11,6 +11,7 @@ import time
 import pytest
 from conftest import CAIRN, clean_environment
 from deciding import OPTIONS, Decider, answers, jsonl, read_results, row
+from split_models import split_by_expert_matrix
 
 STATES = ["The disk is full. " * 5, "All is calm. " * 7, {"load": list(range(30))}]
 ROWS = [row(f"r{n}", STATES[state], f"Q{n}?") for n, state in enumerate([0, 1, 0, 2, 1, 0, 0])]
@@ -39,6 +40,15 @@ def test_results_have_semifs_fields_and_say_what_ran(decide):
     assert model["gguf"]["sha256"] == hashlib.sha256(decide.model.read_bytes()).hexdigest()
     assert (model["n_gpu_layers"], model["n_layers"], model["dtype"]) == (0, 4, "q8_0")
     assert model["device"].startswith("CPU")
+
+
+def test_the_digest_of_a_split_model_covers_a_part_without_tensors(
+    cairn, generated_model, tmp_path
+):
+    parts = split_by_expert_matrix(generated_model("tiny-qwen35moe"), tmp_path)
+    result = Decider(cairn, parts[0], tmp_path).results(jsonl(ROWS[:1]))[0]
+    joined = b"".join(part.read_bytes() for part in parts)
+    assert result["model"]["gguf"]["sha256"] == hashlib.sha256(joined).hexdigest()
 
 
 def test_scattered_states_are_read_once_and_results_keep_the_inputs_order(decide):

@@ -56,15 +56,9 @@ std::string settings_text(const DecideOptions& options, const CacheSettings& cac
 }  // namespace
 
 std::string model_sha256(const ModelFile& file) {
-  std::vector<const MappedFile*> parts;
-  for (const Tensor& tensor : file.tensors()) {
-    if (std::ranges::count(parts, tensor.file) == 0) {
-      parts.push_back(tensor.file);
-    }
-  }
   Digest digest(Digest::Algorithm::kSha256);
   std::string block;
-  for (const MappedFile* part : parts) {
+  for (const auto& part : file.parts()) {
     for (std::span<const std::byte> left = part->bytes(); !left.empty();) {
       block.resize(std::min(left.size(), kMiB));
       part->copy(left.first(block.size()), std::as_writable_bytes(std::span(block)).data());

@@ -117,17 +117,7 @@ void add_layout(FieldDigest& key, const CacheLayout& layout) {
 
 std::string model_digest(const ModelFile& file, const fs::path& memory) {
   FieldDigest digest;
-  std::vector<const MappedFile*> parts;
-  for (const Tensor& tensor : file.tensors()) {
-    if (parts.empty() || parts.back() != tensor.file) {
-      parts.push_back(tensor.file);
-    }
-  }
-  // The first part of a split model may hold only the metadata.
-  if (parts.empty() || parts.front()->path() != file.path()) {
-    digest.add(file_digest(MappedFile(file.path()), memory));
-  }
-  for (const MappedFile* part : parts) {
+  for (const auto& part : file.parts()) {
     digest.add(file_digest(*part, memory));
   }
   return digest.finish();
