@@ -35,6 +35,7 @@ from servers import Server, serving
 MIB = 1 << 20
 READERS = 4
 BUDGET_SHARES = (1 / 3, 1 / 2, 2 / 3, 5 / 6)  # Of the file.
+MOST_OF_BUDGET = 1.1
 PINNED_SHARES = (0, 0.25, 0.5, 0.75, 1)  # Of the most that leaves room for one context.
 SPLIT_CONTEXT = 3072
 REPLAY_SCALE = 0.12
@@ -118,8 +119,7 @@ def expert_cells(before: Json | None, after: Json | None) -> list[str]:
     return [f"{hits / (hits + misses):.1%}", rate, f"{waited:.2f}"]
 
 
-def measure_budgets(model: Path, threads: int, tokens: int) -> bool:
-    """Returns whether every budget gave the resident answers."""
+def measure_budgets(model: Path, threads: int, tokens: int) -> None:
     file_mib = model.stat().st_size / MIB
     print(f"{model.name}: {file_mib:.0f} MiB; direct reads {direct_read_rate(model):.0f} MiB/s\n")
     command: list[Argument] = [CAIRN, "serve", "-m", model, "-t", threads, "-ngl", 0, "-c", 2048]
@@ -127,6 +127,7 @@ def measure_budgets(model: Path, threads: int, tokens: int) -> bool:
     rows = [["budget, MiB", "same bits", "peak, MiB", "of budget", "page cache", "prompt t/s"]]
     rows[0] += ["decode t/s", "hit rate", "read, MiB/s", "waited, s"]
     truth = None
+    faults = []
     for budget in (None, *(round(share * file_mib) for share in BUDGET_SHARES)):
         drop_from_page_cache(model)
         flags: list[Argument] = [] if budget is None else ["--memory-budget", budget]
@@ -138,6 +139,12 @@ def measure_budgets(model: Path, threads: int, tokens: int) -> bool:
             peak = peak_mib(server)
         answers = [reply["completion_probabilities"] for reply in (warm_up, timed)]
         truth = truth or answers
+        if answers != truth:
+            faults.append(f"a budget of {budget} MiB changed an answer")
+        if budget and after is None:
+            faults.append(f"a budget of {budget} MiB streamed no experts")
+        if budget and peak > MOST_OF_BUDGET * budget:
+            faults.append(f"a budget of {budget} MiB had a peak of {peak:.0f}")
         rows.append(
             [
                 str(budget or "resident"),
@@ -151,7 +158,8 @@ def measure_budgets(model: Path, threads: int, tokens: int) -> bool:
             ]
         )
     print(table(rows), end="\n\n", flush=True)
-    return all(row[1] == "yes" for row in rows[1:])
+    if faults:
+        raise SystemExit("; ".join(faults))
 
 
 def split_traces() -> dict[str, Trace]:
@@ -234,8 +242,7 @@ def main() -> None:
         parser.error("--tokens, --rounds and --threads must be at least 1")
     if options.part != "split":
         model = options.model or generated(options.shape, "Q4_K_M")
-        if not measure_budgets(model, options.threads, options.tokens):
-            raise SystemExit("streamed experts changed an answer")
+        measure_budgets(model, options.threads, options.tokens)
     if options.part != "budgets":
         small = options.split_model or generated("tiny-many-experts", "F32")
         measure_split(small, options.threads, options.rounds)

@@ -54,6 +54,17 @@ def test_32_clients_get_their_own_answers_within_a_small_budget(serve, generated
 
 
 @pytest.mark.unsanitized
+def test_streamed_experts_and_states_share_a_budget_that_neither_fits(serve, generated_model):
+    budget_mib = 60
+    model = generated_model("tiny-many-experts", "F32")
+    server = serve("-c", 1024, "-ub", 64, "-np", 4, "--memory-budget", budget_mib, model=model)
+    with ThreadPoolExecutor(4) as clients:
+        list(clients.map(lambda client: complete(server, client), range(12)))
+    assert server.ok("/status")["experts"]["hits"] > 0
+    assert 0.8 * budget_mib < peak_bytes(server) / MIB < 1.1 * budget_mib
+
+
+@pytest.mark.unsanitized
 def test_long_texts_are_tokenised_one_at_a_time(serve):
     """Tokenising takes about 90 bytes a byte, and a request that waits holds a few copies."""
     server = serve("-c", 256)
