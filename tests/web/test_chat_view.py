@@ -101,6 +101,20 @@ def test_reasoning_is_folded_and_answer_now_ends_it(visit, serve):
     expect(thoughts).to_have_text(re.compile("^x+$"))
 
 
+def test_answer_now_goes_to_its_streams_worker_and_says_why_it_failed(visit, serve):
+    page = visit(serve(*chat_flags("xml")))
+    sent = []
+    page.on("request", lambda request: sent.append(request))
+    page.route("**/control", lambda route: route.fulfill(json={"success": False, "message": "no"}))
+    script(page, ENDLESS_XS)
+    send(page, "Think")
+    press(page, "Answer now")
+    expect(page.get_by_text("Could not end the reasoning: no")).to_be_visible()
+    expect(page.get_by_role("button", name="Answer now")).to_be_visible()
+    stream, control = (each.headers.get("x-session-id") for each in sent if each.method == "POST")
+    assert stream == control is not None
+
+
 def test_a_long_prompt_shows_how_much_has_been_read(visit, serve):
     page = visit(serve(*chat_flags(), "-ub", 16))
     script(page, {"messages": [{"role": "user", "content": "x" * 200_000}]})

@@ -72,6 +72,14 @@ def test_html_and_script_links_stay_text_wherever_they_stand(visit, server):
     assert page.evaluate("window.ran") is None
 
 
+def test_a_surplus_cell_is_kept_and_an_address_ends_at_wide_punctuation(visit, server):
+    page = visit(server)
+    script(page, "| a | b |\n|-|-|\n| x || y | text |\n\nhttps://a.invalid/x\uff09\u3002\u4e2d")
+    send(page, "Show")
+    expect(page.locator("#thread td")).to_have_text(["x", "| y | text"])
+    expect(page.locator("#thread a")).to_have_text("https://a.invalid/x")
+
+
 def test_links_open_apart_images_are_not_loaded_and_code_is_copied(visit, server):
     page = visit(server, permissions=["clipboard-read", "clipboard-write"])
     code = 'def f():\n\treturn "<b>"  # 1'

@@ -5,6 +5,9 @@ import { preference } from "./preferences.js";
 /** Sends "unauthorised" when the server refuses the key. */
 export const apiEvents = new EventTarget();
 
+// A router keeps this page on one worker by it, as "Answer now" and the cache's view need.
+const SESSION_ID = crypto.getRandomValues(new Uint32Array(2)).join("-");
+
 export class ApiError extends Error {
   /**
    * @param {string} message
@@ -37,7 +40,11 @@ async function send(path, body, signal) {
   const key = preference("key").replace(/[^ -~]+/g, encodeURIComponent);
   const response = await fetch(path, {
     method: body === undefined ? "GET" : "POST",
-    headers: { "Content-Type": "application/json", ...(key && { "X-Api-Key": key }) },
+    headers: {
+      "Content-Type": "application/json",
+      "X-Session-Id": SESSION_ID,
+      ...(key && { "X-Api-Key": key }),
+    },
     body,
     signal,
   }).catch(() => {

@@ -23,6 +23,7 @@ export class Answer {
   /** @type {{total: number, cache: number, processed: number} | null} Null while it waits. */
   progress = null;
   isHurried = false;
+  hurryError = "";
   #completionId = "";
   #aborter = new AbortController();
 
@@ -71,8 +72,11 @@ export class Answer {
   async hurry() {
     this.isHurried = true;
     const body = JSON.stringify({ id: this.#completionId, action: "reasoning_end" });
-    const reply = await request("v1/chat/completions/control", body).catch(() => null);
-    this.isHurried = reply?.success === true;
+    const reply = await request("v1/chat/completions/control", body).catch((error) => ({
+      message: describeError(error),
+    }));
+    this.isHurried = reply.success === true;
+    this.hurryError = this.isHurried ? "" : `Could not end the reasoning: ${reply.message}`;
   }
 
   /** @param {any} chunk */

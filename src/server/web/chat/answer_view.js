@@ -98,8 +98,9 @@ export class AnswerView {
     this.#showThoughts();
 
     updateChildren(this.#text, renderMarkdown(content));
-    this.#ending.className = error ? "notice" : "hint";
-    this.#ending.textContent = answer ? "" : (error ?? ENDINGS.get(ending) ?? "");
+    const hurryError = (isThinking && answer?.hurryError) || "";
+    this.#ending.className = error || hurryError ? "notice" : "hint";
+    this.#ending.textContent = answer ? hurryError : (error ?? ENDINGS.get(ending) ?? "");
     const facts = describeSpeed(this.message).map((fact) => element("span", {}, fact));
     updateChildren(this.#speed, facts);
     this.#speed.title = model ?? "";
@@ -112,7 +113,7 @@ export class AnswerView {
   }
 
   #onHurry() {
-    this.#answer?.hurry();
+    this.#answer?.hurry().then(() => this.update(this.#answer));
     this.#summary.focus(); // The button is about to go.
     this.update(this.#answer);
   }

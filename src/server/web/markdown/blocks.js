@@ -32,9 +32,14 @@ function unindent(line, most) {
 }
 
 /** @param {string} line */
-function cellsOf(line) {
+function cellsOf(line, columns = Infinity) {
   const inner = line.trim().replace(/^\||(?<!\\)\|$/g, "");
-  return inner.split(/(?<!\\)\|/).map((cell) => cell.replaceAll("\\|", "|").trim());
+  const cells = inner.split(/(?<!\\)\|/);
+  // Models leave the bars in code unescaped, and what follows them must not be lost.
+  if (cells.length > columns) {
+    cells.push(cells.splice(columns - 1).join("|"));
+  }
+  return cells.map((cell) => cell.replaceAll("\\|", "|").trim());
 }
 
 class BlockParser {
@@ -181,7 +186,7 @@ class BlockParser {
   }
 
   #readTable() {
-    const [head, ruler] = this.lines.slice(this.#at, this.#at + 2).map(cellsOf);
+    const [head, ruler] = this.lines.slice(this.#at, this.#at + 2).map((line) => cellsOf(line));
     this.#at += 2;
     /**
      * @param {"th" | "td"} tag
@@ -199,7 +204,7 @@ class BlockParser {
     };
     const body = element("tbody");
     for (const line of this.#take((each) => each.includes("|"))) {
-      body.append(rowOf("td", cellsOf(line)));
+      body.append(rowOf("td", cellsOf(line, ruler.length)));
     }
     return element("table", {}, element("thead", {}, rowOf("th", head)), body);
   }
