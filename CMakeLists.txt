@@ -11,6 +11,8 @@ set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/bin)
 # The compiler must not fuse multiplies and adds on its own: where it does depends on inlining,
 # and results would then depend on which kernel variant ran.
 add_compile_options(-ffp-contract=off -Wall -Wextra -Wshadow -Werror)
+# Messages name sources without the folder in which they were built.
+add_compile_options(-fmacro-prefix-map=${PROJECT_SOURCE_DIR}/=)
 
 include(cmake/sanitizers.cmake)
 include(cmake/dependencies.cmake)

@@ -7,8 +7,8 @@ cmake_path(GET CMAKE_CURRENT_LIST_DIR PARENT_PATH source)
 set(manual ${STAGE}/share/doc/cairn)
 file(REMOVE_RECURSE ${STAGE})
 
-file(COPY ${source}/LICENSE ${source}/README.md ${source}/CONTRIBUTING.md ${source}/docs
-  ${source}/deploy DESTINATION ${manual})
+file(COPY ${source}/LICENSE ${source}/README.md ${source}/CONTRIBUTING.md ${source}/SECURITY.md
+  ${source}/docs ${source}/deploy DESTINATION ${manual})
 file(COPY ${source}/deploy/cairn.service DESTINATION ${STAGE}/lib/systemd/system)
 
 file(WRITE ${manual}/licences/NOTICE

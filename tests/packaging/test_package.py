@@ -57,8 +57,18 @@ def test_it_serves_with_an_empty_environment_and_loads_only_its_own_code(
 def test_no_file_names_the_build_environment(package):
     # A library that searched it would load whatever anyone put there on another machine.
     assert [path.name for path in files_in(package / "lib") if b"/.env/" in path.read_bytes()] == []
-    # The program's assertions name the compiler's headers, below that folder.
-    assert re.findall(rb"/\.env/build/lib[:\0]", (package / "bin" / "cairn").read_bytes()) == []
+    assert (package / "bin" / "cairn").read_bytes().count(bytes(CHECKOUT) + b"/") == 0
+
+
+def test_the_manuals_links_lead_to_its_own_files(package):
+    targets = [
+        page.parent / link
+        for page in (package / "share" / "doc" / "cairn").rglob("*.md")
+        if "licences" not in page.parts
+        for link in re.findall(r"\]\(([\w./-]+)[#)]", page.read_text())
+    ]
+    assert len(targets) > 100
+    assert [target for target in targets if not target.exists()] == []
 
 
 def test_it_is_small_and_has_no_mkl(package):
