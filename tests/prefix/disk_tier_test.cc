@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "prefix/made_up_states.h"
+#include "support/full_disk.h"
 #include "support/temporary_folder.h"
 
 namespace cairn {
@@ -208,7 +209,7 @@ TEST_F(DiskTierTest, SurvivesAFullDiskAndLeavesNothingHalfWritten) {
   const std::size_t before = bytes_on_disk();
   // The first limit stops a page, and the second only the state's own file.
   for (const std::size_t limit : {std::size_t{1000}, fs::file_size(files(".page").at(0))}) {
-    const FileSizeLimit full(limit);
+    const FullDisk full(limit);
     store(*tier, tokens_);
     EXPECT_EQ(bytes_on_disk(), before);
     EXPECT_EQ(tier->find("", tokens_), 130);

@@ -1,8 +1,5 @@
 #pragma once
 
-#include <sys/resource.h>
-
-#include <csignal>
 #include <cstring>
 #include <filesystem>
 #include <fstream>
@@ -74,23 +71,5 @@ inline void flip_bit(const std::filesystem::path& path, std::size_t byte) {
   bytes.at(byte) = static_cast<char>(bytes.at(byte) ^ 1 << byte % 8);
   write_whole(path, bytes);
 }
-
-// While it lives, no file grows beyond `bytes`, as on a full disk.
-class FileSizeLimit {
- public:
-  explicit FileSizeLimit(rlim_t bytes) : handler_(std::signal(SIGXFSZ, SIG_IGN)) {
-    getrlimit(RLIMIT_FSIZE, &before_);
-    const rlimit limit = {bytes, before_.rlim_max};
-    setrlimit(RLIMIT_FSIZE, &limit);
-  }
-  ~FileSizeLimit() {
-    setrlimit(RLIMIT_FSIZE, &before_);
-    std::signal(SIGXFSZ, handler_);
-  }
-
- private:
-  void (*handler_)(int);
-  rlimit before_ = {};
-};
 
 }  // namespace cairn

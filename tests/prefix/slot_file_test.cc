@@ -4,6 +4,7 @@
 
 #include "prefix/disk/state_key.h"
 #include "prefix/made_up_states.h"
+#include "support/full_disk.h"
 #include "support/generated_vocabulary.h"
 #include "support/temporary_folder.h"
 
@@ -126,7 +127,7 @@ TEST_F(SlotFileTest, KeepsTheStatesThatFitInMemory) {
 
 TEST_F(SlotFileTest, LeavesTheOldFileWhenTheDiskIsFull) {
   save({"old", {1, 2, 3}, {}});
-  const FileSizeLimit full(5000);
+  const FullDisk full(5000);
   EXPECT_THAT([&] { save(sample()); }, ThrowsMessage<Error>(HasSubstr("free some disk space")));
   EXPECT_EQ(load().slot.salt, "old");
   EXPECT_THAT(open_.names(), testing::ElementsAre("slot"));

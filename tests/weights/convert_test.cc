@@ -7,6 +7,7 @@
 #include <map>
 #include <vector>
 
+#include "support/full_disk.h"
 #include "support/temporary_folder.h"
 #include "weights/helpers.h"
 #include "weights/model_file.h"

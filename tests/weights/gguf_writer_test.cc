@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "base/atomic_file.h"
+#include "support/full_disk.h"
 #include "support/temporary_folder.h"
 #include "weights/helpers.h"
 #include "weights/model_file.h"
