@@ -162,11 +162,11 @@ def measure_budgets(model: Path, threads: int, tokens: int) -> None:
         raise SystemExit("; ".join(faults))
 
 
-def split_traces() -> dict[str, Trace]:
-    records = map(json.loads, trace_lines(1, REPLAY_SCALE, GENERATED_CHARACTERS_PER_TOKEN))
+def split_traces(seed: int) -> dict[str, Trace]:
+    records = map(json.loads, trace_lines(seed, REPLAY_SCALE, GENERATED_CHARACTERS_PER_TOKEN))
     return {
         "replay": [(record["route"], record["body"]) for record in records],
-        "decode": [("/completion", completion(seed, 16, 96)) for seed in range(16)],
+        "decode": [("/completion", completion(16 * seed + n, 16, 96)) for n in range(16)],
     }
 
 
@@ -192,7 +192,7 @@ def run_trace(command: list[Argument], trace: Trace) -> tuple[float, Json]:
     return seconds, status
 
 
-def measure_split(model: Path, threads: int, rounds: int) -> None:
+def measure_split(model: Path, threads: int, rounds: int, seed: int) -> None:
     flags: list[Argument] = ["-m", model, "-t", threads, "-ngl", 0, "-c", SPLIT_CONTEXT, "-np", 1]
     flags += ["--fit", "off"]
     budget, most = split_budget(flags)
@@ -200,7 +200,7 @@ def measure_split(model: Path, threads: int, rounds: int) -> None:
     command += ["--spec-type", "none", "--no-idle-prefill"]
     splits = {"adaptive": "auto"}
     splits |= {f"{part * most / MIB:.1f} MiB": f"{int(part * most)}B" for part in PINNED_SHARES}
-    for name, trace in split_traces().items():
+    for name, trace in split_traces(seed).items():
         runs: dict[str, list[tuple[float, Json]]] = {split: [] for split in splits}
         for _ in range(rounds):
             for split, size in splits.items():
@@ -236,6 +236,7 @@ def main() -> None:
     parser.add_argument("--tokens", type=int, default=128, help="in each answer of budgets")
     parser.add_argument("--split-model", type=Path, help="default: tiny-many-experts in F32")
     parser.add_argument("--rounds", type=int, default=3, help="of split")
+    parser.add_argument("--seed", type=int, default=1, help="of split's traces")
     parser.add_argument("--threads", type=int, default=2)
     options = parser.parse_args()
     if min(options.tokens, options.rounds, options.threads) < 1:
@@ -245,7 +246,7 @@ def main() -> None:
         measure_budgets(model, options.threads, options.tokens)
     if options.part != "budgets":
         small = options.split_model or generated("tiny-many-experts", "F32")
-        measure_split(small, options.threads, options.rounds)
+        measure_split(small, options.threads, options.rounds, options.seed)
 
 
 if __name__ == "__main__":

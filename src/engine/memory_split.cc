@@ -10,6 +10,9 @@ namespace {
 // Measurements fade by a factor of e over so many prompt tokens, and so many requests.
 constexpr double kRecentPromptTokens = 16384;
 constexpr std::size_t kRecentLookups = 64;
+// Reuse mostly comes soon or never, so waiting until a state has cost all that it can save wastes
+// that much on each one that is abandoned. docs/experts.md says how this share was chosen.
+constexpr double kShareSpentOnRent = 0.25;
 
 }  // namespace
 
@@ -74,12 +77,12 @@ double MemorySplit::token_seconds() const {
 // A few requests without reuse prove little, so states have the benefit of the doubt.
 double MemorySplit::reuse_chance() const {
   const double doubt = 1 / static_cast<double>(1 + std::min(lookups_, kRecentLookups));
-  return std::clamp(wanted_tokens_ / std::max(computed_tokens_, 1.0), doubt, 1.0);
+  return std::clamp(wanted_tokens_ / std::max(wanted_tokens_ + computed_tokens_, 1.0), doubt, 1.0);
 }
 
 void MemorySplit::collect_rent() {
   const double rent = std::exchange(rent_due_, 0);
-  const double token_worth = token_seconds() * reuse_chance();
+  const double token_worth = token_seconds() * reuse_chance() * kShareSpentOnRent;
   if (charges_rent_ && rent > 0 && token_worth > 0) {
     if (const std::size_t evicted = tiers_->memory().charge_rent(rent / token_worth)) {
       given_up_ += evicted;

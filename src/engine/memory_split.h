@@ -14,7 +14,7 @@ namespace cairn {
 //
 // The pool takes what it needs, and experts get the rest. In return each saved state pays rent: the
 // time that its memory would have saved had it held experts. It is given up once the rent since its
-// last use passes the time that it is expected to save.
+// last use passes a share of the time that it is expected to save.
 class MemorySplit {
  public:
   // The first three must outlive it.

@@ -140,6 +140,7 @@ std::shared_ptr<Turn> PrefixCache::begin_turn(const std::string& salt,
     }
   }
   for (PrefixEntry* entry : path) {
+    entry->idle_rent = 0;
     if (entry->has_state() && entry->role == StateRole::kBoundary) {
       retention_.assign(*entry, StateRole::kBoundary);
     }
@@ -193,6 +194,11 @@ bool PrefixCache::publish(const std::string& salt, SequenceState state, StateRol
   }
   PrefixEntry& entry = entry_at(salt, state.tokens());
   entry.dead_end = false;
+  for (const TokenTree::Node* node = entry.node; node != nullptr; node = node->parent) {
+    if (node->entry != nullptr) {
+      node->entry->idle_rent = 0;
+    }
+  }
   if (entry.has_state()) {
     ++counters_.duplicate_publications;
     if (role >= entry.role) {
@@ -243,8 +249,12 @@ std::size_t PrefixCache::charge_rent(double tokens_per_byte) {
        {&retention_.checkpoints(), &retention_.recent(), &retention_.boundaries()}) {
     for (auto next = entries->begin(); next != entries->end();) {
       PrefixEntry& entry = *next++;
-      entry.rent += tokens_per_byte * static_cast<double>(HeldMemory::unshared_bytes(entry.state));
-      if (entry.rent > static_cast<double>(entry.worth())) {
+      const auto bytes = static_cast<double>(HeldMemory::unshared_bytes(entry.state));
+      entry.rent += tokens_per_byte * bytes;
+      entry.idle_rent += tokens_per_byte;
+      // Pages that it shared with a longer state are owed for once that state has gone.
+      const double owed = std::max(entry.rent, entry.idle_rent * bytes);
+      if (owed > static_cast<double>(entry.worth())) {
         evict(entry);
         ++evicted;
       }

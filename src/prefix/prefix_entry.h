@@ -30,6 +30,7 @@ struct PrefixEntry {
   StateRole role = StateRole::kCheckpoint;
   std::uint64_t last_used = 0;  // By Retention's clock.
   double rent = 0;              // In tokens, since it was last used.
+  double idle_rent = 0;         // In tokens a byte, since a request last passed through it.
 
   bool evicted = false;   // It has held a state.
   bool stored = false;    // Its state has been given to the store since it was last used.

@@ -67,7 +67,7 @@ void Retention::leave_role(const PrefixEntry& entry) {
 void Retention::enter_role(PrefixEntry& entry, StateRole role, Entries& from) {
   entry.role = role;
   entry.last_used = now_;
-  entry.rent = 0;
+  entry.rent = entry.idle_rent = 0;
   // The store has a recency of its own, and drops a state that it hears no more of.
   entry.stored = false;
   entry.promoted = entry.promoted && role == StateRole::kBoundary;

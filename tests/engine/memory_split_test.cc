@@ -25,9 +25,10 @@ class MemorySplitTest : public testing::Test {
  protected:
   static constexpr std::size_t kRoom = 100 * kMiB;
 
-  void start(double token_seconds, const EngineOptions& options = {}) {
+  // A state may cost `rent_a_token` seconds for each token, a quarter of what it saves.
+  void start(double rent_a_token, const EngineOptions& options = {}) {
     split_.emplace(experts_, pool_, tiers_, options);
-    split_->observe(1000, 0, 1000 * token_seconds);
+    split_->observe(1000, 0, 1000 * 4 * rent_a_token);
   }
 
   void save(std::size_t tokens, Token kind) {
@@ -77,7 +78,7 @@ TEST_F(MemorySplitTest, ThePoolsSparesAreWithheldFromExperts) {
   EXPECT_EQ(experts_.now.capacity_bytes, kRoom - kMiB);
 }
 
-TEST_F(MemorySplitTest, AStateStaysUntilItHasCostTheTimeThatItSaves) {
+TEST_F(MemorySplitTest, AStateStaysUntilItHasCostAQuarterOfTheTimeThatItSaves) {
   start(0.01);
   save(105, 1);
   save(205, 2);
@@ -138,8 +139,11 @@ TEST_F(MemorySplitTest, StatesGoSoonerWhileNoRequestWantsAnyAndStayAgainWhenSome
   EXPECT_EQ(states(), 0U);
   look_up(2, 1000);
   save(105, 1);
-  decode(10, 0.1);
+  // Two thirds of the recent tokens were wanted again.
+  decode(6, 0.1);
   EXPECT_EQ(states(), 1U);
+  decode(2, 0.1);
+  EXPECT_EQ(states(), 0U);
 }
 
 TEST_F(MemorySplitTest, WhatARunningRequestHoldsTooCostsNothing) {
@@ -157,6 +161,25 @@ TEST_F(MemorySplitTest, APinnedSplitNeverMoves) {
   decode(100, 0.1);
   EXPECT_EQ(states(), 1U);
   EXPECT_EQ(experts_.now.capacity_bytes, 7U);
+}
+
+TEST(Rent, AStateOwesForPagesThatItSharedWithAnAbandonedLongerOne) {
+  for (const bool is_revisited : {false, true}) {
+    PagePool pool{CacheLayout(paged_program().state)};
+    StateTiers tiers(pool, {}, kContext, nullptr);
+    {
+      const SequenceState first = tiers.allocate(counting_tokens(kPageTokens), {});
+      tiers.save("", first, StateRole::kOrdinary);
+      tiers.save("", tiers.allocate(counting_tokens(2 * kPageTokens), first), StateRole::kOrdinary);
+    }
+    // A page then costs the tokens that it holds.
+    const double break_even = 2.0 * kPageTokens / static_cast<double>(pool.used_bytes());
+    EXPECT_EQ(tiers.memory().charge_rent(1.1 * break_even), 1U);
+    if (is_revisited) {
+      tiers.memory().begin_turn("", counting_tokens(kPageTokens + 1), 0, 0);
+    }
+    EXPECT_EQ(tiers.memory().charge_rent(0.1 * break_even), is_revisited ? 0U : 1U);
+  }
 }
 
 // Its disk is so slow that no state is worth one step's rent.
